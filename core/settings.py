@@ -23,6 +23,7 @@ class Settings(msgspec.Struct, frozen=True):
     rate_limit: Annotated[int, msgspec.Meta(ge=1)] = 50_000  # requests a second, for each token and worker
     watch_s: Annotated[int, msgspec.Meta(ge=5)] = 300  # between checks for drift and uploaded surveys
     database_url: Annotated[str, msgspec.Meta(pattern="^postgresql://")] | None = None  # in place of SQLite
+    storage_url: Annotated[str, msgspec.Meta(pattern=r"^s3://[\w.-]+(/[\w.-]+)*/?$")] | None = None  # for files
     valkey_url: Annotated[str, msgspec.Meta(pattern="^(redis|rediss|unix)://")] | None = None  # joins replicas' streams
     url: str = "http://127.0.0.1:3000"  # where the client looks for the API
     token: str | None = None  # what the client sends

@@ -1,6 +1,11 @@
 import json
 import os
+import secrets
+import shutil
+import subprocess
+import sys
 import tarfile
+import tempfile
 import threading
 import time
 from functools import cache
@@ -19,6 +24,7 @@ ARCHIVES = Path(os.environ.get("RADIOFIX_TEST_DATA", Path(__file__).parents[2] /
 
 silence_telemetry()
 os.environ["OMP_NUM_THREADS"] = "1"  # these models are small, and threads that wait for a busy core slow them tenfold
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 hypothesis_settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -44,6 +50,54 @@ def survey(tmp_path_factory):
 def settings(tmp_path, monkeypatch):
     """An empty home."""
     monkeypatch.setenv("RADIOFIX_HOME", str(tmp_path / "home"))
+    return Settings.load()
+
+
+class Stores:
+    """PostgreSQL, Valkey and S3, as `scripts/servers` runs them."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def control(self, action, *names):
+        """Start, stop or restart all, or those named: postgres, valkey, s3. Gives their settings."""
+        command = [sys.executable, Path(__file__).parents[1] / "scripts" / "servers", action, self.folder, *names]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return dict(line.removeprefix("export ").split("=", 1) for line in done.stdout.splitlines())
+
+    def empty(self):
+        """The environment of an installation with a new database and a new S3 folder."""
+        import psycopg
+
+        name, shared = f"test_{secrets.token_hex(4)}", self.environment
+        with psycopg.connect(shared["RADIOFIX_DATABASE_URL"], autocommit=True) as database:
+            database.execute(f"CREATE DATABASE {name}")
+        return shared | {
+            "RADIOFIX_DATABASE_URL": f"{shared['RADIOFIX_DATABASE_URL'].rpartition('/')[0]}/{name}",
+            "RADIOFIX_STORAGE_URL": f"{shared['RADIOFIX_STORAGE_URL']}/{name}",
+        }
+
+
+@pytest.fixture(scope="session")
+def stores():
+    if missing := [program for program in ("postgres", "valkey-server", "weed") if not shutil.which(program)]:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}: see scripts/servers")
+    # Not in pytest's own folder, which PostgreSQL's account cannot enter when the tests run as root.
+    with tempfile.TemporaryDirectory(prefix="radiofix-stores-") as folder:
+        stores = Stores(folder)
+        try:
+            stores.environment = stores.control("start")
+            yield stores
+        finally:
+            stores.control("stop")
+
+
+@pytest.fixture
+def large_settings(stores, settings, monkeypatch):
+    """An empty home, whose state is in PostgreSQL, Valkey and S3."""
+    for name, value in stores.empty().items():
+        monkeypatch.setenv(name, value)
     return Settings.load()
 
 
