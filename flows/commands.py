@@ -13,6 +13,7 @@ from radiofix.database import connect
 from radiofix.errors import InputError
 from radiofix.flows.hints import parse_hints
 from radiofix.frameworks import CHALLENGER
+from radiofix.journal import load_journal
 from radiofix.options import parse_pairs
 from radiofix.scans import LATEST_TIME_S
 from radiofix.settings import Settings
@@ -270,8 +271,6 @@ def shadow(
 def journal(site: SiteName, as_json: AsJson = False) -> None:
     """Show every promotion, refusal, override and rollback, with who, when and why."""
     registry = open_registry(site)
-    from radiofix.flows.journal import load_journal
-
     decisions = load_journal(registry.settings, site, registry.champion()).decisions
     rows = ([d.when, d.who, d.action, d.version, d.reason] for d in decisions)
     show(decisions, table(["when", "who", "action", "version", "why"], rows), as_json)

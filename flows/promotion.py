@@ -4,9 +4,9 @@ import msgspec
 
 from radiofix.errors import RefusedError
 from radiofix.flows.gate import run_gate
-from radiofix.flows.journal import Action, Decision, Journal, load_journal, save_journal
 from radiofix.flows.registry import Registry
 from radiofix.frameworks import CHALLENGER, CHAMPION
+from radiofix.journal import Action, Decision, Journal, load_journal, save_journal
 
 
 def promote(registry: Registry, version: int, force: bool = False, why: str = "") -> Decision:

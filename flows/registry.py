@@ -21,21 +21,9 @@ from radiofix.models.card import with_successors
 from radiofix.models.locator import ALL_CORES, Locator
 from radiofix.settings import Settings
 from radiofix.sites import load_site
+from radiofix.versions import GATE, Version, read_version, read_versions
 
-GATE = "gate_"  # the prefix of the registered metrics
-
-
-class Version(msgspec.Struct, frozen=True, kw_only=True):
-    version: int
-    model: str
-    aliases: list[str]
-    metrics: dict[str, float]  # on the gate tracks of the dataset it was trained from
-    dataset: str
-    code_version: str
-    seed: int
-    recipe: str  # the same for two versions made from the same data and settings
-    run_id: str
-    created_s: float
+__all__ = ["GATE", "Registry", "Run", "Version"]
 
 
 class Run:
@@ -138,8 +126,7 @@ class Registry:
             self.client.set_registered_model_alias(self.site, alias, str(version))
 
     def versions(self) -> list[Version]:
-        found = self.client.search_model_versions(f"name = '{self.site}'")
-        return [self.version(number) for number in sorted(int(version.version) for version in found)]
+        return read_versions(self.client, self.site)
 
     def version(self, number: int | None) -> Version:
         """That version, or with None the champion."""
@@ -148,22 +135,9 @@ class Registry:
                 f"{self.site!r} has no champion. Run `radiofix train`, or `radiofix promote` a version."
             )
         try:
-            found = self.client.get_model_version(self.site, str(number))
+            return read_version(self.client, self.site, number)
         except (MlflowException, OverflowError):
             raise NotFoundError(f"{self.site!r} has no version {number}. See `radiofix models {self.site}`.") from None
-        metrics = self.client.get_run(found.run_id).data.metrics if found.run_id else {}
-        return Version(
-            version=number,
-            model=found.tags.get("method", ""),
-            aliases=list(found.aliases),
-            metrics={key.removeprefix(GATE): value for key, value in metrics.items() if key.startswith(GATE)},
-            dataset=found.tags.get("dataset", ""),
-            code_version=found.tags.get("code_version", ""),
-            seed=int(found.tags.get("seed", 0)),
-            recipe=found.tags.get("recipe", ""),
-            run_id=found.run_id,
-            created_s=found.creation_timestamp / 1000,
-        )
 
     def locator(self, number: int) -> Locator:
         self.version(number)

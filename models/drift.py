@@ -7,13 +7,12 @@ spot proves nothing, and a fault shows as soon as a few places have been visited
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-import msgspec
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
+from radiofix.health import MIN_PLACES, Area, Change, Kind
 from radiofix.models.tracks import Tracks
 from radiofix.scans import RSSI_FLOOR_DBM
 
@@ -25,34 +24,11 @@ VOTING_MOMENTS = 6  # the latest in each cell
 SHORTLIST = 30
 OUTLIER_DB = 10.0  # past this, an anchor's disagreement weighs no more in the match
 CLEAR_DBM = -88.0  # weaker readings are often lost, which biases their mean
-MIN_PLACES, MIN_PLACES_GONE = 8, 3
+MIN_PLACES_GONE = 3
 SHIFT_DB = 6.0  # the 90th percentile of fading, roughly; and what another antenna or power setting makes
 SCATTER_DB = 5.0
 SWAP_DB = 3.0  # two anchors whose maps differ by less might as well be swapped
 AREAS, AREA_APART_M = 3, 6.0
-
-Kind = Literal["gone", "new", "moved", "louder", "quieter"]
-
-
-class Area(msgspec.Struct, frozen=True):
-    x: float | None
-    y: float | None
-    floor: int | None
-    zone: str | None
-
-    def __str__(self) -> str:
-        spot = None if self.x is None else f"({self.x:.0f}, {self.y:.0f})"
-        return " ".join(filter(None, [self.zone, spot, None if self.floor is None else f"on floor {self.floor}"]))
-
-
-class Change(msgspec.Struct, frozen=True):
-    anchor: str
-    kind: Kind
-    evidence: str
-    areas: list[Area]  # where it is or was strongest, and so where to survey again
-
-    def __str__(self) -> str:
-        return f"{self.anchor} is {self.kind}: {self.evidence}. Survey again near {', '.join(map(str, self.areas))}."
 
 
 @dataclass(frozen=True)

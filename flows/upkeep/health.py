@@ -1,6 +1,5 @@
 """How a site's champion is doing, judged from its live scans."""
 
-import msgspec
 import numpy as np
 
 from radiofix.flows.datasets import load_dataset, load_readings
@@ -8,7 +7,8 @@ from radiofix.flows.registry import Registry
 from radiofix.flows.scanning import to_tracks
 from radiofix.flows.upkeep.live import Live, recent_scans
 from radiofix.frameworks import CHALLENGER, CHAMPION
-from radiofix.models.drift import MIN_PLACES, Change, find_drift
+from radiofix.health import MIN_PLACES, Health, Reference, Shadow
+from radiofix.models.drift import find_drift
 from radiofix.models.locator import Estimates, Locator
 from radiofix.models.metrics import errors_m
 from radiofix.models.tracks import Tracks
@@ -18,68 +18,6 @@ MIN_SCANS = 50  # before a share or a median means much
 UNCERTAIN = 1.5  # times the radius on held-out tracks
 MAX_NO_SIGNAL = 0.2
 LOST = 0.5  # a reference tag is outside its radius this often, where a tenth is promised
-
-
-class Reference(msgspec.Struct, frozen=True):
-    device: str
-    n: int
-    mean_m: float | None = None
-    radius_coverage: float | None = None
-
-
-class Shadow(msgspec.Struct, frozen=True):
-    """How the challenger's answers differ from the champion's."""
-
-    version: int
-    n: int
-    other_place: float  # the share of scans on another floor or in another zone
-    mean_m: float | None
-    p95_m: float | None
-
-
-class Health(msgspec.Struct, kw_only=True):
-    site: str
-    champion: int | None
-    challenger: int | None
-    scans: int = 0
-    places: int = 0
-    drift: bool = False
-    alarms: dict[str, str] = msgspec.field(default_factory=dict)  # in words, by a key that stays while the cause does
-    anchors: list[Change] = msgspec.field(default_factory=list)
-    no_signal: float | None = None
-    radius_m: float | None = None  # the median, live
-    usual_radius_m: float | None = None  # and on held-out tracks
-    references: list[Reference] = msgspec.field(default_factory=list)
-    shadow: Shadow | None = None
-
-    def __str__(self) -> str:
-        if self.champion is None:
-            return f"{self.site} has no champion. Run `radiofix train {self.site}`."
-        lines = [
-            f"{self.site}: version {self.champion}; {self.scans:,} recent scans from {self.places} surveyed places."
-        ]
-        lines += [f"Drift: {alarm}" for alarm in self.alarms.values()]
-        if not self.alarms:
-            lines.append(
-                "No drift." if self.places >= MIN_PLACES else f"Judging drift takes {MIN_PLACES} places or more."
-            )
-        if self.radius_m is not None:
-            lines.append(
-                f"The usual radius is {self.radius_m:.1f} m, and {self.usual_radius_m:.1f} m on held-out tracks."
-            )
-        for tag in self.references:
-            error = "has no recent position" if tag.mean_m is None else f"is {tag.mean_m:.2f} m off over {tag.n} scans"
-            lines.append(f"The reference {tag.device} {error}.")
-        if shadow := self.shadow:
-            apart = (
-                ""
-                if shadow.mean_m is None
-                else f"{shadow.mean_m:.2f} m away on average ({shadow.p95_m:.2f} m at p95) and "
-            )
-            lines.append(
-                f"In shadow, version {shadow.version} is {apart}in another zone or floor for {shadow.other_place:.0%}."
-            )
-        return "\n".join(lines)
 
 
 def check_health(registry: Registry) -> Health:

@@ -10,6 +10,7 @@ from radiofix.flows.recipes import recipe_of
 from radiofix.flows.registry import Registry
 from radiofix.flows.train_flow import Trainer
 from radiofix.flows.upkeep.alerts import Alert, send_alerts
+from radiofix.journal import acting
 from radiofix.models.methods import DEFAULT_METHOD, method_options
 from radiofix.settings import Settings
 from radiofix.sites import load_site
@@ -44,16 +45,16 @@ def retrain_flow(site: str, method: str | None = None, changes: dict[str, str] |
 
 def _retrain(site: str, method: str | None, changes: dict[str, str]) -> Retrained:
     trainer = Trainer.for_site(site)
-    registry = trainer.registry
+    registry, who = trainer.registry, acting.get() or WHO
     method, base = _starting_point(registry, method)
     recipe = trainer.recipe(method, method_options(method, {**base, **changes}))
     made = [version.version for version in registry.versions() if version.recipe == recipe.digest]
     if not made:
-        trained = trainer.offer(trainer.train(method, recipe.options), who=WHO)
+        trained = trainer.offer(trainer.train(method, recipe.options), who=who)
         return Retrained(True, trained.version, trained.promoted, trained.reason)
     if any(decision.version in made for decision in promotion.journal_of(registry).decisions):
         return Retrained(False, made[-1], False, f"Nothing has changed since version {made[-1]} was trained.")
-    decision = promotion.offer(registry, made[-1], who=WHO)  # its run ended between registering it and the gate
+    decision = promotion.offer(registry, made[-1], who=who)  # its run ended between registering it and the gate
     return Retrained(True, made[-1], decision.promoted, str(decision))
 
 

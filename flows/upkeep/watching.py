@@ -9,7 +9,7 @@ from radiofix.flows.upkeep.health import check_health
 from radiofix.flows.upkeep.retention import prune_site
 from radiofix.flows.upkeep.schedules import ON_DATA, ON_DRIFT, trigger
 from radiofix.flows.uploads import uploads_waiting
-from radiofix.models.drift import MIN_PLACES
+from radiofix.health import MIN_PLACES
 from radiofix.settings import Settings
 from radiofix.sites import site_folder, site_names
 from radiofix.storage import Stamped, read_document, write_document

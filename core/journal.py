@@ -2,6 +2,7 @@
 
 import getpass
 import time
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -12,13 +13,14 @@ from radiofix.sites import site_folder
 from radiofix.storage import Stamped, read_document, write_document
 
 Action = Literal["promoted", "forced", "rolled back", "moved in MLflow", "refused", "held"]
+acting: ContextVar[str | None] = ContextVar("acting", default=None)  # who asked, when it was through the API
 
 
 class Decision(msgspec.Struct, frozen=True):
     action: Action
     version: int
     reason: str
-    who: str = msgspec.field(default_factory=getpass.getuser)
+    who: str = msgspec.field(default_factory=lambda: acting.get() or getpass.getuser())
     time_s: float = msgspec.field(default_factory=time.time)
 
     @property
