@@ -14,8 +14,9 @@ from typing import NamedTuple
 import msgspec
 
 from radiofix.collectors.clock import Mark, Timeline, uptime_s
-from radiofix.database import open_sqlite, transaction
+from radiofix.database import transaction
 from radiofix.errors import RefusedError
+from radiofix.sqlite import Sqlite
 
 DEFAULT_CAP_MB = 256.0
 FLUSH_S = 5.0  # a batch that has waited this long is forced to the card; one uploaded sooner never needs to be
@@ -66,7 +67,9 @@ class Spool:
             self._open()
 
     def _open(self) -> None:
-        self._database = open_sqlite(self.path, SCHEMA, PAGE_BYTES)
+        self._database = Sqlite(self.path, PAGE_BYTES)
+        self._database.executescript(SCHEMA)
+        self._database.stamp()
         totals = self._database.execute("SELECT ifnull(max(seq), 0), ifnull(sum(count), 0) FROM batches")
         self._seq, self.backlog = totals.fetchone()
         self.dropped: int = msgspec.json.decode(self.note("dropped") or b"0")

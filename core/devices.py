@@ -1,16 +1,16 @@
 """Where devices are and were, read from the stored scans."""
 
-import sqlite3
 import time
 from collections.abc import Iterable
 
 import msgspec
 
+from radiofix.database import Database
 from radiofix.scans import DevicePosition
 from radiofix.sites import Site
 
 
-def latest_positions(database: sqlite3.Connection, site: Site) -> list[DevicePosition]:
+def latest_positions(database: Database, site: Site) -> list[DevicePosition]:
     """A device that has been silent for too long keeps its last position, with the status `stale`."""
     rows = database.execute(
         "SELECT d.device, s.time_s, s.position, d.seen_s FROM devices d JOIN scans s USING (seq)"
@@ -26,7 +26,7 @@ def latest_positions(database: sqlite3.Connection, site: Site) -> list[DevicePos
 
 
 def past_positions(
-    database: sqlite3.Connection, site: str, device: str, since_s: float, until_s: float, limit: int
+    database: Database, site: str, device: str, since_s: float, until_s: float, limit: int
 ) -> list[DevicePosition]:
     rows = database.execute(
         "SELECT device, time_s, position FROM scans WHERE site = ? AND device = ? AND time_s BETWEEN ? AND ?"

@@ -21,6 +21,10 @@ class UnreachableError(RadiofixError):
     """A server that does not answer."""
 
 
+class DatabaseError(RadiofixError):
+    """PostgreSQL is down, or out of room. Trying again later may work."""
+
+
 class ApiError(RadiofixError):
     """An HTTP error: raised in the server to answer with it, and in the client on receiving it."""
 

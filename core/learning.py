@@ -1,13 +1,12 @@
 """Tags that other makers' receivers hear: which of them are kept, and which are being taught a zone."""
 
 import re
-import sqlite3
 import time
 from collections.abc import Iterable
 
 import msgspec
 
-from radiofix.database import transaction
+from radiofix.database import Database, transaction
 from radiofix.errors import InputError
 from radiofix.scans import MAX_NAME_CHARS, Reading, anchor_id
 from radiofix.sites import Site
@@ -38,12 +37,12 @@ def refuse_secret(tag: str) -> None:
         raise InputError("That id is a phone's secret key, which is never stored. Give it an alias in ESPresense.")
 
 
-def set_lesson(database: sqlite3.Connection, site: str, tag: str, zone: str | None, length_s: float) -> dict[str, str]:
+def set_lesson(database: Database, site: str, tag: str, zone: str | None, length_s: float) -> dict[str, str]:
     """Start or, with no zone, end a tag's lesson. A new tag is enrolled. Gives each learning device's zone."""
     refuse_secret(tag)
     if not tag_id(tag) or max(len(tag), len(zone or "")) > MAX_NAME_CHARS:
         raise InputError(f"A tag and a zone have names of 1 to {MAX_NAME_CHARS} characters.")
-    with transaction(database):
+    with transaction(database, site):
         query = "SELECT device FROM tags WHERE site = ? AND (id = ? OR device = ?)"
         enrolled = database.execute(query, (site, tag_id(tag), tag)).fetchone()
         device = enrolled[0] if enrolled else tag
@@ -55,7 +54,7 @@ def set_lesson(database: sqlite3.Connection, site: str, tag: str, zone: str | No
     return _lessons(database, site)
 
 
-def to_readings(database: sqlite3.Connection, site: Site, sightings: Iterable[Sighting]) -> list[Reading]:
+def to_readings(database: Database, site: Site, sightings: Iterable[Sighting]) -> list[Reading]:
     """Held to the rules of `/readings`. Passers-by are other people's data, and are dropped unless the site says."""
     tags = dict(database.execute("SELECT id, device FROM tags WHERE site = ?", (site.name,)))
     lessons, rows = _lessons(database, site.name), []
@@ -66,7 +65,7 @@ def to_readings(database: sqlite3.Connection, site: Site, sightings: Iterable[Si
     return msgspec.convert(rows, list[Reading])
 
 
-def _lessons(database: sqlite3.Connection, site: str) -> dict[str, str]:
+def _lessons(database: Database, site: str) -> dict[str, str]:
     return dict(
         database.execute("SELECT device, zone FROM lessons WHERE site = ? AND until_s > ?", (site, time.time()))
     )

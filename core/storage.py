@@ -21,7 +21,7 @@ class Stamped(msgspec.Struct, kw_only=True, frozen=True):
 Document = TypeVar("Document", bound=Stamped)
 
 
-def check_format(found: int, path: Path) -> None:
+def check_format(found: int, path: object) -> None:
     if found > FORMAT_VERSION:
         raise RadiofixError(f"{path} has format {found}; this radiofix reads up to {FORMAT_VERSION}. Upgrade radiofix.")
 

@@ -2,12 +2,12 @@
 
 import hashlib
 import secrets
-import sqlite3
 import time
 from enum import StrEnum
 
 import msgspec
 
+from radiofix.database import Database
 from radiofix.errors import NotFoundError
 
 
@@ -33,9 +33,7 @@ def digest(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
 
 
-def create_token(
-    database: sqlite3.Connection, role: Role, site: str | None = None, name: str | None = None
-) -> tuple[str, Grant]:
+def create_token(database: Database, role: Role, site: str | None = None, name: str | None = None) -> tuple[str, Grant]:
     token = f"rf{secrets.token_hex(24)}"
     grant = Grant(secrets.token_hex(4), role, site, name, time.time())
     database.execute(
@@ -45,20 +43,20 @@ def create_token(
     return token, grant
 
 
-def find_grant(database: sqlite3.Connection, token: str) -> Grant | None:
+def find_grant(database: Database, token: str) -> Grant | None:
     return next(iter(_grants(database, "WHERE digest = ?", digest(token))), None)
 
 
-def list_grants(database: sqlite3.Connection) -> list[Grant]:
+def list_grants(database: Database) -> list[Grant]:
     return _grants(database, "ORDER BY created_s")
 
 
-def revoke_token(database: sqlite3.Connection, token_id: str) -> None:
+def revoke_token(database: Database, token_id: str) -> None:
     if not database.execute("DELETE FROM tokens WHERE id = ?", (token_id,)).rowcount:
         raise NotFoundError(f"No token has the id {token_id!r}. `radiofix token list` shows the ids.")
 
 
-def _grants(database: sqlite3.Connection, clause: str, *values: object) -> list[Grant]:
+def _grants(database: Database, clause: str, *values: object) -> list[Grant]:
     collector = "(SELECT name FROM collectors WHERE token_id = tokens.id)"
     rows = database.execute(f"SELECT id, role, site, name, created_s, {collector} FROM tokens {clause}", values)
     return [Grant(token_id, Role(role), *rest) for token_id, role, *rest in rows]

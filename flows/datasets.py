@@ -18,12 +18,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
 
 from radiofix.errors import NotFoundError, RefusedError
 from radiofix.flows.readers.sequence import spans
 from radiofix.flows.scanning import choose_bin_s, to_tracks
 from radiofix.flows.splits import STAY, WALK, Split, TrackRecord, new_tracks
+from radiofix.locks import lock
 from radiofix.models.tracks import Tracks
 from radiofix.settings import Settings
 from radiofix.sites import Site, save_site, site_exists, site_folder
@@ -100,7 +100,7 @@ def add_tracks(
     settings: Settings, site: Site, readings: pd.DataFrame, report: Path
 ) -> tuple[Dataset, list[TrackRecord]]:
     """Store the tracks that the site lacks, with the checks' report. Gives the dataset and what is new in it."""
-    with _lock(settings, site.name):
+    with lock(settings, f"dataset-{site.name}"):
         before = current_dataset(settings, site.name)
         found = new_tracks(readings, before.tracks)
         if not found:
@@ -121,7 +121,7 @@ def exclude_tracks(settings: Settings, site: str, names: Sequence[str], undo: bo
 
     An excluded track keeps its split, and ingesting its file again does not bring it back.
     """
-    with _lock(settings, site):
+    with lock(settings, f"dataset-{site}"):
         tracks, matched = current_dataset(settings, site).tracks, set()
         for name in names:
             found = {t.id for t in tracks if name in (t.id, t.id.partition("-")[0], t.name, t.part)}
@@ -176,10 +176,6 @@ def _repeated(tracks: Tracks, times: np.ndarray) -> Tracks:
         np.arange(rows.start, rows.stop) for rows, n in zip(spans(tracks.track), times, strict=True) for _ in range(n)
     ]
     return replace(tracks.take(np.concatenate(copies)), track=np.arange(len(copies)).repeat(list(map(len, copies))))
-
-
-def _lock(settings: Settings, site: str) -> FileLock:
-    return FileLock(settings.folder("locks") / f"dataset-{site}")
 
 
 def _make_current(settings: Settings, site: str, tracks: list[TrackRecord]) -> Dataset:

@@ -1,6 +1,5 @@
 """A site's dataset, positions and history as tables, and tables as CSV, Parquet or GeoJSON."""
 
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -10,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from radiofix.database import Database
 from radiofix.devices import latest_positions, past_positions
 from radiofix.errors import InputError, NotFoundError
 from radiofix.flows.datasets import FORMAT_KEY, current_dataset, load_readings
@@ -43,12 +43,12 @@ def dataset_tables(settings: Settings, site: str) -> Iterator[pd.DataFrame]:
         yield pd.concat([named, block.rename(columns={"time_s": "time", "rssi_dbm": "rssi"})], axis=1)
 
 
-def latest_tables(database: sqlite3.Connection, site: Site, device: str | None) -> Iterator[pd.DataFrame]:
+def latest_tables(database: Database, site: Site, device: str | None) -> Iterator[pd.DataFrame]:
     yield _table([position for position in latest_positions(database, site) if device in (None, position.device)])
 
 
 def history_tables(
-    database: sqlite3.Connection, site: Site, device: str | None, since_s: float, until_s: float
+    database: Database, site: Site, device: str | None, since_s: float, until_s: float
 ) -> Iterator[pd.DataFrame]:
     names = [position.device for position in latest_positions(database, site) if device in (None, position.device)]
     if device is not None and not names:

@@ -3,13 +3,12 @@
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 import msgspec
-from filelock import FileLock
 from mlflow.artifacts import load_text
 from mlflow.entities import Dataset as MlflowDataset
 from mlflow.entities import DatasetInput, InputTag, Metric, Param
@@ -17,6 +16,7 @@ from mlflow.exceptions import MlflowException
 
 from radiofix.errors import NotFoundError, RadiofixError
 from radiofix.frameworks import CHAMPION, download_version, open_mlflow
+from radiofix.locks import lock
 from radiofix.models.card import with_successors
 from radiofix.models.locator import ALL_CORES, Locator
 from radiofix.settings import Settings
@@ -63,9 +63,9 @@ class Registry:
         self.settings, self.site, self.config = settings, site, load_site(settings, site)
         self.client = open_mlflow(settings)
 
-    def lock(self) -> FileLock:
+    def lock(self) -> AbstractContextManager[object]:
         """Held while the site's experiment, versions or aliases change."""
-        return FileLock(self.settings.folder("locks") / f"registry-{self.site}", is_singleton=True)
+        return lock(self.settings, f"registry-{self.site}")
 
     def experiment_id(self) -> str:
         with self.lock():

@@ -1,7 +1,6 @@
 """Surveys that came through the API. They are written out as survey files, and ingested as any others are."""
 
 import shutil
-import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -12,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
-from filelock import FileLock
 
-from radiofix.database import connect, transaction
+from radiofix.database import Database, connect, transaction, upsert
 from radiofix.errors import InputError, RefusedError
+from radiofix.locks import lock
 from radiofix.scans import Truth, anchor_id
 from radiofix.settings import Settings
 from radiofix.sites import Site, load_site, site_folder
@@ -26,9 +25,8 @@ if TYPE_CHECKING:
 
 LATE_S = 600.0  # how long a tag's visit waits for a receiver that is behind; time enough for a Pi to restart
 _ANCHOR = COLUMNS.index("anchor")
-_NEW_TRUTH = (
-    "site = ?1 AND truth IS NOT NULL AND seq > ifnull((SELECT seq FROM taken_truth WHERE site = ?1 AND source = ?2), 0)"
-)
+_NEW_TRUTH = "site = ?1 AND truth IS NOT NULL"
+    " AND seq > coalesce((SELECT seq FROM taken_truth WHERE site = ?1 AND source = ?2), 0)"
 
 
 @dataclass
@@ -52,7 +50,7 @@ def ingest_uploads(settings: Settings, name: str) -> Uploads:
     """Add what is waiting to the site's dataset. What the checks refuse is kept as a file, and holds nothing up."""
     site, uploads = load_site(settings, name), Uploads()
     with (
-        FileLock(settings.folder("locks") / f"uploads-{name}"),
+        lock(settings, f"uploads-{name}"),
         closing(connect(settings)) as database,
         tempfile.TemporaryDirectory() as scratch,
     ):
@@ -60,11 +58,11 @@ def ingest_uploads(settings: Settings, name: str) -> Uploads:
         visits = files.write_visits()
         taken = {source: files.write_truth(source) for source in ("scans", "readings")}
         _ingest(settings, name, files.paths, uploads)
-        with transaction(database):
+        with transaction(database, name):
             query = "UPDATE visits SET state = 'taken' WHERE site = ? AND id = ?"
             database.executemany(query, [(name, visit) for visit in visits])
             rows = [(name, source, seq) for source, seq in taken.items() if seq]
-            database.executemany("INSERT OR REPLACE INTO taken_truth VALUES (?, ?, ?)", rows)
+            database.executemany(upsert("taken_truth", "site source", "seq"), rows)
     return uploads
 
 
@@ -92,7 +90,7 @@ def _ingest(settings: Settings, site: str, paths: Sequence[Path], uploads: Uploa
 class _Files:
     """Writes one file for each visit, and one for each stretch of a device's scans or readings."""
 
-    def __init__(self, database: sqlite3.Connection, site: Site, folder: Path, notes: list[str]) -> None:
+    def __init__(self, database: Database, site: Site, folder: Path, notes: list[str]) -> None:
         self.database, self.site, self.folder, self.notes = database, site, folder, notes
         self.paths: list[Path] = []
         query = "SELECT anchor FROM ignored_anchors WHERE site = ?"
@@ -119,20 +117,20 @@ class _Files:
 
     def write_truth(self, source: str) -> int:
         """Scans or readings that carry their own truth. Gives the last `seq` among them."""
-        heard = "rssi" if source == "scans" else "json_object(receiver, rssi)"
+        receiver = "NULL" if source == "scans" else "receiver"
         found = self.database.execute(
-            f"SELECT device, time_s, seq, {heard}, truth FROM {source} WHERE {_NEW_TRUTH}",
+            f"SELECT device, time_s, seq, {receiver}, rssi, truth FROM {source} WHERE {_NEW_TRUTH}",
             (self.site.name, source),
         ).fetchall()
         for device, group in groupby(sorted(found), key=lambda row: row[0]):
             rows: list[Row] = []
             last_s = 0.0
-            for _, time_s, seq, rssi, text in group:
+            for _, time_s, seq, heard_by, rssi, text in group:
                 if time_s - last_s > self.site.stale_after_s:  # the device was away, so another track begins
                     self._write(rows, loose=source == "readings")
                     rows = []
                 truth, last_s = msgspec.json.decode(text, type=Truth), time_s
-                for anchor, rssi_dbm in msgspec.json.decode(rssi).items():
+                for anchor, rssi_dbm in [(heard_by, rssi)] if heard_by else msgspec.json.decode(rssi).items():
                     row = survey_row("uploaded", device, time_s, anchor, rssi_dbm, truth)
                     rows.append((*row, seq) if source == "scans" else row)
             self._write(rows, loose=source == "readings")
@@ -150,7 +148,7 @@ class _Files:
         """The receivers that were running at the time, and may still hold readings of the visit."""
         query = (
             "SELECT c.name FROM collectors c JOIN tokens t ON t.id = token_id WHERE c.site = ?1 AND fixed"
-            " AND contact_s > ?2 AND ifnull(drained_s, 0) < ?3 AND c.name NOT IN"
+            " AND contact_s > ?2 AND coalesce(drained_s, 0) < ?3 AND c.name NOT IN"
             " (SELECT receiver FROM readings WHERE site = ?1 AND device = ?4 AND time_s BETWEEN ?3 AND ?3 + 60)"
         )
         values = self.site.name, visit.start_s - LATE_S, visit.end_s, visit.device

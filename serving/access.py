@@ -1,9 +1,9 @@
 """Who may call what, on which site."""
 
-import sqlite3
 import time
 from collections.abc import Collection
 
+from radiofix.database import Database
 from radiofix.errors import ApiError, InputError, NotFoundError
 from radiofix.serving.champions import Champions
 from radiofix.settings import Settings
@@ -14,7 +14,7 @@ REMEMBER_S = 1.0  # how long a revoked token or a changed site setting may linge
 
 
 class Access:
-    def __init__(self, settings: Settings, database: sqlite3.Connection, champions: Champions) -> None:
+    def __init__(self, settings: Settings, database: Database, champions: Champions) -> None:
         self._settings, self._database, self._champions = settings, database, champions
         self._grants: dict[bytes, Grant] = {}
         self._sites: dict[str, Site] = {}

@@ -2,14 +2,14 @@
 
 import asyncio
 import re
-import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import unquote
 
-from radiofix.errors import ApiError
+from radiofix.database import FAILURES
+from radiofix.errors import ApiError, InputError
 from radiofix.serving import find3, monitoring
 from radiofix.serving.calls import READERS, Call, Route
 from radiofix.serving.http import Message, Receive, Request, Send, send_body, send_json, send_problem, send_stream
@@ -103,7 +103,9 @@ def _match(method: str, raw_path: bytes) -> tuple[Route, dict[str, str]] | None:
 def _as_problem(error: Exception, route: str) -> ApiError:
     if isinstance(error, ApiError):
         return error
-    if isinstance(error, sqlite3.OperationalError):
+    if isinstance(error, InputError):
+        return ApiError(422, str(error))
+    if isinstance(error, FAILURES):
         log.error("The database failed: %s", error, extra={"fields": {"route": route}})
         return ApiError(503, f"The database failed: {error}. Send the request again.")
     log.error("A request failed", exc_info=error, extra={"fields": {"route": route}})

@@ -1,11 +1,11 @@
 """Joins concurrent requests into one call, without ever waiting for more to come."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Generic, TypeVar
 
+from radiofix.database import FAILURES
 from radiofix.errors import ApiError
 
 Job = TypeVar("Job")
@@ -56,6 +56,6 @@ class Batcher(Generic[Job, Result]):
         try:
             return self._work(jobs)
         except Exception as error:
-            if len(jobs) == 1 or isinstance(error, sqlite3.OperationalError):  # a full disk is nobody's request
+            if len(jobs) == 1 or isinstance(error, FAILURES):  # a full disk is nobody's request
                 return [error] * len(jobs)
         return [self._attempt([job])[0] for job in jobs]  # one bad request must not fail the others

@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from filelock import FileLock, Timeout
-
 from radiofix.database import connect
-from radiofix.errors import RadiofixError
+from radiofix.errors import DatabaseError, RadiofixError
 from radiofix.events import events_owed, give_up, settle
+from radiofix.locks import lock
 from radiofix.serving.joining import ReadingsJob
 from radiofix.serving.monitoring import log
 from radiofix.serving.presence import follow_devices
@@ -63,11 +62,17 @@ class Duties:
 
     def _lead(self, site: Site, stop: threading.Event) -> None:
         duties = [self._follow, *[self._post] * bool(site.zone_webhook), *[self._bridge] * bool(site.mqtt)]
-        while not stop.is_set():
-            with suppress(Timeout), FileLock(self._settings.folder("locks") / f"duties-{site.name}", SITES_POLL_S):
+        while not stop.wait(POLL_S):
+            with (
+                suppress(TimeoutError, DatabaseError),
+                lock(self._settings, f"duties-{site.name}", SITES_POLL_S) as held,
+            ):
                 threads = [threading.Thread(target=_keep_at, args=(duty, site, stop), daemon=True) for duty in duties]
                 for thread in threads:
                     thread.start()
+                while not stop.wait(SITES_POLL_S) and held():
+                    pass
+                stop.set()  # if the lock was lost, `_watch` starts this anew
                 for thread in threads:
                     thread.join()
 

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import secrets
-import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
@@ -13,6 +12,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from radiofix.database import Database
 from radiofix.errors import ApiError, InputError
 from radiofix.find3 import Fingerprint
 from radiofix.learning import LONGEST_LESSON_S, Sighting, set_lesson, to_readings
@@ -227,11 +227,11 @@ class Exchange:
         return latest[0]
 
 
-def _latest(database: sqlite3.Connection, site: str, device: str | None) -> list[Located]:
+def _latest(database: Database, site: str, device: str | None) -> list[Located]:
     rows = database.execute(
         "SELECT d.device, seq, id, time_s, rssi, position FROM devices d JOIN scans USING (seq)"
-        f" WHERE d.site = ? AND {'? IS NULL' if device is None else 'd.device = ?'} ORDER BY d.device",
-        (site, device),
+        f" WHERE d.site = ? AND {'true' if device is None else 'd.device = ?'} ORDER BY d.device",
+        (site,) if device is None else (site, device),
     )
     return [
         Located(name, seq, scan_id, time_s, msgspec.json.decode(rssi), msgspec.json.decode(position, type=Position))

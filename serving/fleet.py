@@ -1,11 +1,10 @@
 """A site's collectors: their invitations, their tokens and their heartbeats."""
 
-import sqlite3
 import time
 
 import msgspec
 
-from radiofix.database import transaction
+from radiofix.database import Database, transaction, upsert
 from radiofix.errors import ApiError, NotFoundError
 from radiofix.fleet import EnrolReply, EnrolRequest, Heartbeat
 from radiofix.scans import anchor_id
@@ -25,9 +24,7 @@ class CollectorStatus(msgspec.Struct, kw_only=True):
     problems: list[str] = []
 
 
-def add_invitation(
-    database: sqlite3.Connection, secret: str, site: str, name: str | None, fixed: bool, expires_s: float
-) -> None:
+def add_invitation(database: Database, secret: str, site: str, name: str | None, fixed: bool, expires_s: float) -> None:
     with transaction(database):
         database.execute("DELETE FROM invitations WHERE expires_s < ?", (time.time(),))
         database.execute(
@@ -35,7 +32,7 @@ def add_invitation(
         )
 
 
-def redeem(database: sqlite3.Connection, request: EnrolRequest) -> EnrolReply:
+def redeem(database: Database, request: EnrolRequest) -> EnrolReply:
     """Only a code that was issued for a name can take that name over, which ends the token that held it."""
     with transaction(database):
         query = "DELETE FROM invitations WHERE digest = ? AND expires_s > ? RETURNING site, name, fixed"
@@ -54,25 +51,25 @@ def redeem(database: sqlite3.Connection, request: EnrolRequest) -> EnrolReply:
             )
         token, grant = create_token(database, Role.COLLECTOR, site, name)
         database.execute(
-            "INSERT OR REPLACE INTO collectors (site, name, fixed, token_id) VALUES (?, ?, ?, ?)",
-            (site, name, fixed, grant.id),
+            upsert("collectors", "site name", "fixed token_id contact_s drained_s heartbeat"),
+            (site, name, fixed, grant.id, None, None, None),
         )
     return EnrolReply(site, name, bool(fixed), token)
 
 
-def revoke_collector(database: sqlite3.Connection, site: str, name: str) -> None:
+def revoke_collector(database: Database, site: str, name: str) -> None:
     if not (_end_token(database, site, name) or _end_token(database, site, anchor_id(name))):
         raise NotFoundError(f"{site!r} has no enrolled collector {name!r}. `radiofix collectors {site}` lists them.")
 
 
-def record_heartbeat(database: sqlite3.Connection, grant: Grant, heartbeat: Heartbeat, received_s: float) -> None:
+def record_heartbeat(database: Database, grant: Grant, heartbeat: Heartbeat, received_s: float) -> None:
     database.execute(
-        "UPDATE collectors SET contact_s = ?1, heartbeat = ?2, drained_s = iif(?3, drained_s, ?1) WHERE token_id = ?4",
-        (received_s, msgspec.json.encode(heartbeat), heartbeat.backlog, grant.id),
+        "UPDATE collectors SET contact_s = ?1, heartbeat = ?2, drained_s = coalesce(?3, drained_s) WHERE token_id = ?4",
+        (received_s, msgspec.json.encode(heartbeat), None if heartbeat.backlog else received_s, grant.id),
     )
 
 
-def list_collectors(database: sqlite3.Connection, site: str) -> list[CollectorStatus]:
+def list_collectors(database: Database, site: str) -> list[CollectorStatus]:
     rows = database.execute(
         "SELECT c.name, fixed, t.id IS NULL, contact_s, heartbeat FROM collectors c"
         " LEFT JOIN tokens t ON t.id = token_id WHERE c.site = ? ORDER BY c.name",
@@ -89,6 +86,6 @@ def list_collectors(database: sqlite3.Connection, site: str) -> list[CollectorSt
     return found
 
 
-def _end_token(database: sqlite3.Connection, site: str, name: str) -> bool:
+def _end_token(database: Database, site: str, name: str) -> bool:
     query = "DELETE FROM tokens WHERE id IN (SELECT token_id FROM collectors WHERE site = ? AND name = ?)"
     return bool(database.execute(query, (site, name)).rowcount)

@@ -1,6 +1,5 @@
 """The server's commands for collectors, tags and anchors."""
 
-import sqlite3
 import time
 from contextlib import closing
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 import typer
 
 from radiofix.console import AsJson, SiteName, show, table
-from radiofix.database import connect, transaction
+from radiofix.database import Database, connect, transaction, upsert
 from radiofix.errors import InputError, NotFoundError
 from radiofix.learning import refuse_secret
 from radiofix.pinning import new_code
@@ -73,11 +72,11 @@ def tags(
     as_json: AsJson = False,
 ) -> None:
     """List, enrol or remove the tags that fixed collectors listen for."""
-    with _database(site) as database, transaction(database):
+    with _database(site) as database, transaction(database, site):
         for tag, _, device in (text.partition("=") for text in add or ()):
             refuse_secret(tag)
             values = site, anchor_id(_name(tag)), _name(device or tag)
-            database.execute("INSERT OR REPLACE INTO tags VALUES (?, ?, ?)", values)
+            database.execute(upsert("tags", "site id", "device"), values)
         for tag in remove or ():
             if not database.execute("DELETE FROM tags WHERE site = ? AND id = ?", (site, anchor_id(tag))).rowcount:
                 raise NotFoundError(f"{site!r} has no tag {tag!r}. `radiofix tags {site}` lists them.")
@@ -95,9 +94,10 @@ def discovered(
     as_json: AsJson = False,
 ) -> None:
     """List the anchors that uploaded surveys found, or ignore one that moves."""
-    with _database(site) as database, transaction(database):
+    with _database(site) as database, transaction(database, site):
         for anchor in ignore or ():
-            database.execute("INSERT OR IGNORE INTO ignored_anchors VALUES (?, ?)", (site, anchor_id(_name(anchor))))
+            query = "INSERT INTO ignored_anchors VALUES (?, ?) ON CONFLICT DO NOTHING"
+            database.execute(query, (site, anchor_id(_name(anchor))))
         for anchor in allow or ():
             database.execute("DELETE FROM ignored_anchors WHERE site = ? AND anchor = ?", (site, anchor_id(anchor)))
         visits = dict(database.execute("SELECT anchor, count(*) FROM anchors WHERE site = ? GROUP BY anchor", (site,)))
@@ -111,7 +111,7 @@ def discovered(
     show(found, text if found else "No uploaded survey has found an anchor yet.", as_json)
 
 
-def _database(site: str) -> closing[sqlite3.Connection]:
+def _database(site: str) -> closing[Database]:
     settings = Settings.load()
     load_site(settings, site)
     return closing(connect(settings))

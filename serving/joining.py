@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import msgspec
 
 from radiofix.binning import DEFAULT_BIN_S, bin_start_s, medians
+from radiofix.database import upsert
 from radiofix.scans import Reading, ReadingsReply, anchor_id, unix_seconds
 from radiofix.serving.champions import Champion
 from radiofix.serving.recording import Recorder, Stored
@@ -18,6 +20,10 @@ SETTLE_S = 5.0
 CLOCK_SLACK_S = 1.0  # `sent` that is off by less may only be the network's delay
 
 _encode = msgspec.json.Encoder().encode
+_INSERT = (
+    "INSERT INTO readings (site, receiver, id, device, time_s, time_known, received_s, rssi, truth)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING seq"
+)
 _JOINED = "site = ? AND device = ? AND time_s BETWEEN ? AND ? AND bin_s IS NOT NULL"
 
 
@@ -47,7 +53,8 @@ class Joiner:
         replies = []
         with self.recorder.writing({job.site for job in jobs}) as champions:
             for job in jobs:
-                new = [reading for reading in job.readings if self._insert(job, reading)]
+                stored = self.database.each(_INSERT, [_row(job, reading) for reading in job.readings])
+                new = list(compress(job.readings, stored))
                 replies.append(ReadingsReply(len(new), len(job.readings) - len(new)))
                 for reading in new:
                     if reading.time_known:
@@ -60,15 +67,11 @@ class Joiner:
                 self.recorder.place(site, champions[site], scans)
         return replies
 
-    def _insert(self, job: ReadingsJob, reading: Reading) -> bool:
-        truth = None if reading.truth is None else _encode(reading.truth)
-        who = job.site, anchor_id(reading.heard_by), reading.id, reading.device
-        cursor = self.database.execute(
-            "INSERT OR IGNORE INTO readings (site, receiver, id, device, time_s, time_known, received_s, rssi, truth)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*who, job.time_s(reading), reading.time_known, job.received_s, reading.rssi, truth),
-        )
-        return bool(cursor.rowcount)
+
+def _row(job: ReadingsJob, reading: Reading) -> tuple[object, ...]:
+    truth = None if reading.truth is None else _encode(reading.truth)
+    who = job.site, anchor_id(reading.heard_by), reading.id, reading.device
+    return *who, job.time_s(reading), reading.time_known, job.received_s, reading.rssi, truth
 
 
 class _Device:
@@ -126,11 +129,12 @@ class _Device:
 
     def _show_latest(self, near_s: float) -> None:
         reach_s = max(SETTLE_S, 2 * self.bin_s)
-        query = f"SELECT seq, min(time_s, received_s), rssi FROM scans WHERE {_JOINED} ORDER BY time_s DESC"
+        query = f"SELECT seq, time_s, received_s, rssi FROM scans WHERE {_JOINED} ORDER BY time_s DESC"
         scans = self.execute(query, (*self.key, near_s - reach_s, near_s + reach_s)).fetchall()
-        sizes = [len(msgspec.json.decode(rssi)) for _, _, rssi in scans]
-        if full := [scan[:2] for scan, size in zip(scans, sizes, strict=True) if size >= FULL_SHARE * max(sizes)]:
-            self.execute("INSERT OR REPLACE INTO devices VALUES (?, ?, ?, ?)", (*self.key, *full[0]))
+        sizes = [len(msgspec.json.decode(rssi)) for *_, rssi in scans]
+        if full := [scan for scan, size in zip(scans, sizes, strict=True) if size >= FULL_SHARE * max(sizes)]:
+            seq, time_s, received_s, _ = full[0]
+            self.execute(upsert("devices", "site device", "seq seen_s"), (*self.key, seq, min(time_s, received_s)))
 
     def _affected(self, starts_s: list[float]) -> list[Stored]:
         """The scans of these bins, and the later joined scans whose windows hold one of them."""

@@ -1,10 +1,10 @@
 """What keeps one caller, or all of them together, from using up the server."""
 
-import sqlite3
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+from radiofix.database import Database
 from radiofix.errors import ApiError
 from radiofix.sites import Site
 
@@ -50,7 +50,7 @@ class Allowance:
 class DeviceLimit:
     """Counting a site's devices is slow, so an upper bound is kept, and they are counted only when it is too high."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
         self._at_most: dict[str, int] = {}
 

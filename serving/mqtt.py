@@ -1,6 +1,5 @@
 """One site's link to an MQTT broker: ESPresense's readings come in, and positions, zones and events go out."""
 
-import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from radiofix.database import Database
 from radiofix.devices import latest_positions
 from radiofix.errors import ApiError
 from radiofix.events import events_owed, settle
@@ -39,7 +39,7 @@ class Report(msgspec.Struct):
 class Bridge:
     """paho's own thread keeps the connection and queues what arrives; `turn` does the rest."""
 
-    def __init__(self, site: Site, database: sqlite3.Connection, store: Callable[[ReadingsJob], object]) -> None:
+    def __init__(self, site: Site, database: Database, store: Callable[[ReadingsJob], object]) -> None:
         self._site, self._database, self._store, self._devices = site, database, store, DeviceLimit(database)
         self._heard: deque[Sighting] = deque(maxlen=MAX_READINGS)
         self._retained: deque[str] = deque()  # this site's discovery topics, as the broker has them

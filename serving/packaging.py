@@ -10,8 +10,9 @@ from pathlib import Path
 import msgspec
 
 import radiofix
-from radiofix import models, serving
+from radiofix import migrations, models, serving
 from radiofix.errors import NotFoundError
+from radiofix.migrations import versions
 from radiofix.models.card import with_successors
 from radiofix.serving.registries import MlflowRegistry
 from radiofix.serving.servers import BENTO_FOLDER
@@ -37,7 +38,7 @@ def package_champion(settings: Settings, site: str) -> Packaged:
         files = with_successors(registry.download(site, version, Path(scratch)), load_site(settings, site).successors)
         shutil.copytree(files, context / "bundle" / site / str(version))
         shutil.copy(BENTO_FOLDER / "service.py", context)
-        for package in (radiofix, models, serving):
+        for package in (radiofix, migrations, versions, models, serving):
             target = context.joinpath(*package.__name__.split("."))
             target.mkdir(parents=True, exist_ok=True)
             for source in Path(package.__path__[0]).glob("*.py"):

@@ -1,12 +1,11 @@
 """Which zone each device counts as being in. It follows the stored scans, so no request waits for it."""
 
-import sqlite3
 import time
 from collections.abc import Iterator
 
 import msgspec
 
-from radiofix.database import transaction
+from radiofix.database import Database, transaction, upsert
 from radiofix.scans import Position
 from radiofix.sites import Site
 
@@ -53,28 +52,29 @@ class Presence(msgspec.Struct):
             yield "enter", zone, time_s, 0.0
 
 
-def follow_devices(database: sqlite3.Connection, site: Site) -> None:
+def follow_devices(database: Database, site: Site) -> None:
     """Store the events of the scans that came since the last call, and of the devices that fell silent."""
     fresh_s = time.time() - site.stale_after_s
     changed = database.execute(
-        "SELECT d.device FROM devices d JOIN scans s USING (seq) LEFT JOIN presence p USING (site, device)"
+        "SELECT d.device FROM devices d JOIN scans s USING (seq)"
+        " LEFT JOIN presence p ON p.site = d.site AND p.device = d.device"
         " WHERE d.site = ?1"
-        " AND iif(p.seq IS NULL, s.received_s >= ?2, p.seq != d.seq OR (p.present AND d.seen_s < ?2))",
+        " AND coalesce(p.seq != d.seq OR (p.present AND d.seen_s < ?2), s.received_s >= ?2)",
         (site.name, fresh_s),
     ).fetchall()
     for start in range(0, len(changed), DEVICES_AT_ONCE):
-        with transaction(database):
+        with transaction(database, site.name):
             for (device,) in changed[start : start + DEVICES_AT_ONCE]:
                 _follow(database, site, device, fresh_s)
         time.sleep(0.01)  # SQLite's lock has no queue, so other writers need a gap to get it
 
 
-def present_zones(database: sqlite3.Connection, site: str) -> dict[str, str | None]:
+def present_zones(database: Database, site: str) -> dict[str, str | None]:
     rows = database.execute("SELECT device, state FROM presence WHERE site = ?", (site,))
     return {device: msgspec.json.decode(state, type=Presence).zone for device, state in rows}
 
 
-def _follow(database: sqlite3.Connection, site: Site, device: str, fresh_s: float) -> None:
+def _follow(database: Database, site: Site, device: str, fresh_s: float) -> None:
     key = site.name, device
     shown = database.execute(
         "SELECT seq, time_s, seen_s FROM devices d JOIN scans USING (seq) WHERE d.site = ? AND d.device = ?", key
@@ -86,22 +86,25 @@ def _follow(database: sqlite3.Connection, site: Site, device: str, fresh_s: floa
     presence = msgspec.json.decode(last[1], type=Presence) if last else Presence()
     events: list[Event] = []
     # A late scan changes no events, and a device that is new here brings none from before it was followed.
-    for time_s, text in database.execute(
-        "SELECT min(time_s, received_s), position FROM scans WHERE site = ? AND device = ? AND time_s > ?"
+    for time_s, received_s, text in database.execute(
+        "SELECT time_s, received_s, position FROM scans WHERE site = ? AND device = ? AND time_s > ?"
         " AND time_s <= ? AND seq > ? AND received_s >= ? ORDER BY time_s, seq",
         (*key, presence.time_s, shown_s, last[0] if last else 0, 0 if last else fresh_s),
     ).fetchall():
         if (position := msgspec.json.decode(text, type=Position)).status == "ok":
-            events += presence.see(position.zone, time_s, site)
+            events += presence.see(position.zone, min(time_s, received_s), site)
     if seen_s < fresh_s or seen_s - presence.time_s > site.stale_after_s:  # silent, or hearing no anchor
         events += presence.vanish()
     now_s = time.time()
     database.execute(
-        "INSERT OR REPLACE INTO presence VALUES (?, ?, ?, ?, ?)",
+        upsert("presence", "site device", "seq present state"),
         (*key, seq, presence.present, msgspec.json.encode(presence)),
     )
     database.executemany(
         "INSERT INTO events (site, device, event, zone, time_s, dwell_s, received_s, owed_to_webhook, owed_to_mqtt)"
-        " VALUES (?, ?, ?, ?, ?, round(?, 3), ?, ?, ?)",
-        [(*key, *event, now_s, bool(site.zone_webhook), bool(site.mqtt)) for event in events],
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [
+            (*key, *event, round(dwell_s, 3), now_s, bool(site.zone_webhook), bool(site.mqtt))
+            for *event, dwell_s in events
+        ],
     )

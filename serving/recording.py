@@ -3,16 +3,16 @@
 A position depends on the database alone, so restarts, model swaps, late scans and other workers cannot change it.
 """
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 
 import msgspec
 import numpy as np
 
-from radiofix.database import transaction
+from radiofix.database import Database, among, transaction, upsert
 from radiofix.models.locator import BATCH
 from radiofix.scans import DeviceScan, Position, ScansReply, unix_seconds
 from radiofix.serving import monitoring
@@ -20,6 +20,12 @@ from radiofix.serving.champions import Champion, Champions
 
 CACHE_BYTES = 256 << 20  # of model input rows, for each site; a miss only costs a read
 
+_INSERT = (
+    "INSERT INTO scans (site, device, id, time_s, received_s, rssi, truth) VALUES (?, ?, ?, ?, ?, ?, ?)"
+    " ON CONFLICT DO NOTHING RETURNING seq"
+)
+# A late scan leaves the latest one in place, and a clock in the future cannot pin it.
+_LATEST = upsert("devices", "site device", "seq seen_s") + " WHERE excluded.seen_s >= devices.seen_s"
 # In two parts, each a range of the index, or many scans of one time would each walk past all the others.
 _WINDOW = (
     "SELECT seq, time_s FROM scans WHERE site = ?1 AND device = ?2 AND time_s = ?4 AND seq <= ?5 UNION ALL"
@@ -37,6 +43,9 @@ class ScansJob:
     scans: list[DeviceScan]
     received_s: float
 
+    def time_s(self, scan: DeviceScan) -> float:
+        return self.received_s if scan.time is None else unix_seconds(scan.time)
+
 
 @dataclass(frozen=True, slots=True)
 class Stored:
@@ -49,7 +58,7 @@ class Stored:
 class Recorder:
     """Owns one connection, and is called from one thread."""
 
-    def __init__(self, database: sqlite3.Connection, champions: Champions) -> None:
+    def __init__(self, database: Database, champions: Champions) -> None:
         self.database, self.champions = database, champions
 
     def record(self, jobs: Sequence[ScansJob]) -> list[ScansReply]:
@@ -62,7 +71,7 @@ class Recorder:
         """A transaction, with the model that each site has throughout it."""
         champions = {site: self.champions.get(site) for site in sites}
         try:
-            with transaction(self.database):
+            with transaction(self.database, *champions):
                 yield champions
         except BaseException:
             for champion in filter(None, champions.values()):
@@ -81,7 +90,7 @@ class Recorder:
 
     def _record(self, jobs: Sequence[ScansJob], champions: dict[str, Champion | None]) -> list[ScansReply]:
         new: dict[str, list[Stored]] = defaultdict(list)
-        stored = [[self._insert(job, scan) for scan in job.scans] for job in jobs]
+        stored = self._insert(jobs)
         for job, rows in zip(jobs, stored, strict=True):
             new[job.site] += filter(None, rows)
         positions: dict[int, Position] = {}
@@ -99,23 +108,29 @@ class Recorder:
             )
         return replies
 
-    def _insert(self, job: ScansJob, scan: DeviceScan) -> Stored | None:
-        """None if the scan's id is already stored."""
-        time_s = job.received_s if scan.time is None else unix_seconds(scan.time)
-        truth = None if scan.truth is None else _encode(scan.truth)
-        cursor = self.database.execute(
-            "INSERT OR IGNORE INTO scans (site, device, id, time_s, received_s, rssi, truth) VALUES (?,?,?,?,?,?,?)",
-            (job.site, scan.device, scan.id, time_s, job.received_s, _encode(scan.rssi), truth),
-        )
-        if not (cursor.rowcount and cursor.lastrowid):
-            return None
-        # A late scan leaves the latest one in place, and a clock in the future cannot pin it.
-        self.database.execute(
-            "INSERT INTO devices (site, device, seq, seen_s) VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
-            " SET seq = excluded.seq, seen_s = excluded.seen_s WHERE excluded.seen_s >= seen_s",
-            (job.site, scan.device, cursor.lastrowid, min(time_s, job.received_s)),
-        )
-        return Stored(cursor.lastrowid, scan.device, time_s, scan.rssi)
+    def _insert(self, jobs: Sequence[ScansJob]) -> list[list[Stored | None]]:
+        """By job, and None for a scan whose id is already stored."""
+        sent = [(job, scan, job.time_s(scan)) for job in jobs for scan in job.scans]
+        rows = [
+            (
+                job.site,
+                scan.device,
+                scan.id,
+                time_s,
+                job.received_s,
+                _encode(scan.rssi),
+                scan.truth and _encode(scan.truth),
+            )
+            for job, scan, time_s in sent
+        ]
+        stored: list[Stored | None] = []
+        latest = []
+        for (job, scan, time_s), found in zip(sent, self.database.each(_INSERT, rows), strict=True):
+            stored.append(Stored(found[0][0], scan.device, time_s, scan.rssi) if found else None)
+            latest += [(job.site, scan.device, seq, min(time_s, job.received_s)) for (seq,) in found]
+        self.database.executemany(_LATEST, latest)
+        in_order = iter(stored)
+        return [list(islice(in_order, len(job.scans))) for job in jobs]
 
     def _answered(self, site: str, scan: DeviceScan) -> Position:
         query = "SELECT position FROM scans WHERE site = ? AND device = ? AND id = ?"
@@ -127,11 +142,9 @@ class Recorder:
         card = champion.locator.card
         recent: list[tuple[int, float]] = []
         ends = [0]
-        for scan in scans:
-            recent += self.database.execute(
-                _WINDOW,
-                (site, scan.device, scan.time_s - card.history_s - 1, scan.time_s, scan.seq, card.window),
-            ).fetchall()[::-1]
+        keys = [(site, one.device, one.time_s - card.history_s - 1, one.time_s, one.seq, card.window) for one in scans]
+        for window in self.database.each(_WINDOW, keys):
+            recent += window[::-1]
             ends.append(len(recent))
         seqs, time_s = zip(*recent, strict=True)
         monitoring.positions(site).inc(len(scans))
@@ -142,8 +155,8 @@ class Recorder:
     def _rows(self, champion: Champion, seqs: Sequence[int], rssi: dict[int, dict[str, float | None]]) -> np.ndarray:
         cache = champion.rows
         if missing := [seq for seq in set(seqs) if seq not in cache and seq not in rssi]:
-            query = "SELECT seq, rssi FROM scans WHERE seq IN (SELECT value FROM json_each(?))"
-            rssi |= {seq: _decode_rssi(text) for seq, text in self.database.execute(query, (str(missing),))}
+            found = self.database.execute(f"SELECT seq, rssi FROM scans WHERE seq {among(missing)}")
+            rssi |= {seq: _decode_rssi(text) for seq, text in found}
         cache.update(zip(rssi, map(np.copy, champion.locator.encode(list(rssi.values()))), strict=True))
         rows = np.array([cache[seq] for seq in seqs])
         for _ in range(len(cache) - CACHE_BYTES // (rows[0].nbytes + 250)):  # 250 is Python's own share of an entry

@@ -85,7 +85,7 @@ async def events(call: Call) -> EventsReply:
 async def stream(call: Call) -> AsyncIterator[Sequence[DevicePosition | ZoneEvent | int]]:
     """Server-sent events: each device's latest position, then changes and zone events."""
     sent: dict[str, DevicePosition] = {}
-    after = await call.worker.read(last_event) if call.input.after is None else call.input.after
+    after = await call.worker.read(last_event, call.site.name) if call.input.after is None else call.input.after
     if call.site.has_events:
         yield [after]
     while True:

@@ -1,12 +1,11 @@
 """The server's half of a survey: the visits that are uploaded, and the anchors and tags that collectors listen for."""
 
-import sqlite3
 import time
 
 import msgspec
 
 from radiofix.binning import DEFAULT_BIN_S
-from radiofix.database import transaction
+from radiofix.database import Database, transaction
 from radiofix.errors import ApiError
 from radiofix.fleet import Orders
 from radiofix.models.card import Card
@@ -15,7 +14,7 @@ from radiofix.tokens import Grant, Role
 from radiofix.visits import Visit, VisitReply
 
 
-def site_orders(database: sqlite3.Connection, site: str, card: Card | None) -> Orders:
+def site_orders(database: Database, site: str, card: Card | None) -> Orders:
     """A site's anchors are those that its surveys found and those that its champion knows."""
     ignored = {anchor for (anchor,) in database.execute("SELECT anchor FROM ignored_anchors WHERE site = ?", (site,))}
     found = {anchor for (anchor,) in database.execute("SELECT DISTINCT anchor FROM anchors WHERE site = ?", (site,))}
@@ -28,8 +27,8 @@ def site_orders(database: sqlite3.Connection, site: str, card: Card | None) -> O
     )
 
 
-def store_visit(database: sqlite3.Connection, site: str, visit: Visit, grant: Grant) -> VisitReply:
-    with transaction(database):
+def store_visit(database: Database, site: str, visit: Visit, grant: Grant) -> VisitReply:
+    with transaction(database, site):
         if _insert(database, site, visit.id, grant, "waiting", msgspec.json.encode(visit)):
             anchors = {anchor_id(anchor) for scan in visit.scans or () for anchor in scan.rssi}
             database.executemany("INSERT INTO anchors VALUES (?, ?, ?)", [(site, one, visit.id) for one in anchors])
@@ -37,9 +36,9 @@ def store_visit(database: sqlite3.Connection, site: str, visit: Visit, grant: Gr
         return VisitReply(database.execute(query, (site, visit.id)).fetchone()[0])
 
 
-def withdraw_visit(database: sqlite3.Connection, site: str, visit_id: str, grant: Grant) -> VisitReply:
+def withdraw_visit(database: Database, site: str, visit_id: str, grant: Grant) -> VisitReply:
     """A visit that has yet to arrive is withdrawn too, since its upload may be on the way."""
-    with transaction(database):
+    with transaction(database, site):
         _insert(database, site, visit_id, grant, "withdrawn", None)
         key = (site, visit_id)
         state, sender = database.execute("SELECT state, sender FROM visits WHERE site = ? AND id = ?", key).fetchone()
@@ -52,7 +51,7 @@ def withdraw_visit(database: sqlite3.Connection, site: str, visit_id: str, grant
     return VisitReply("withdrawn")
 
 
-def count_readings(database: sqlite3.Connection, site: str, device: str, since_s: float) -> dict[str, int]:
+def count_readings(database: Database, site: str, device: str, since_s: float) -> dict[str, int]:
     query = (
         "SELECT receiver, count(*) FROM readings WHERE site = ? AND device = ? AND time_s BETWEEN ? AND ?"
         " AND time_known GROUP BY receiver"
@@ -60,11 +59,11 @@ def count_readings(database: sqlite3.Connection, site: str, device: str, since_s
     return dict(database.execute(query, (site, device, since_s, time.time())))
 
 
-def _insert(
-    database: sqlite3.Connection, site: str, visit_id: str, grant: Grant, state: str, visit: bytes | None
-) -> bool:
+def _insert(database: Database, site: str, visit_id: str, grant: Grant, state: str, visit: bytes | None) -> bool:
     values = (site, visit_id, _sender(grant), time.time(), state, visit)
-    return bool(database.execute("INSERT OR IGNORE INTO visits VALUES (?, ?, ?, ?, ?, ?)", values).rowcount)
+    return bool(
+        database.execute("INSERT INTO visits VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", values).rowcount
+    )
 
 
 def _sender(grant: Grant) -> str:

@@ -1,7 +1,6 @@
 """What one API process holds."""
 
 import asyncio
-import sqlite3
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Concatenate, ParamSpec, TypeVar
 
-from radiofix.database import connect
+from radiofix.database import Database, connect
 from radiofix.devices import latest_positions
 from radiofix.records import expire
 from radiofix.scans import DevicePosition
@@ -59,7 +58,7 @@ class Worker:
 
     async def read(
         self,
-        query: Callable[Concatenate[sqlite3.Connection, Arguments], Result],
+        query: Callable[Concatenate[Database, Arguments], Result],
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
@@ -68,7 +67,7 @@ class Worker:
 
     async def write(
         self,
-        change: Callable[Concatenate[sqlite3.Connection, Arguments], Result],
+        change: Callable[Concatenate[Database, Arguments], Result],
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:

@@ -4,8 +4,8 @@ import secrets
 import time
 
 import msgspec
-from filelock import FileLock
 
+from radiofix.locks import lock
 from radiofix.settings import Settings
 from radiofix.sites import Site, site_folder
 from radiofix.storage import Stamped, read_document, write_document
@@ -30,7 +30,7 @@ def send_alerts(settings: Settings, site: Site, *alerts: Alert) -> None:
     if not site.webhook:
         return
     path = site_folder(settings, site.name) / "alerts.json"
-    with FileLock(settings.folder("locks") / f"alerts-{site.name}"):
+    with lock(settings, f"alerts-{site.name}"):
         waiting = [*(read_document(path, Outbox).waiting if path.exists() else ()), *alerts][-MAX_WAITING:]
         with Webhook(settings, site.name, site.webhook) as webhook:
             while waiting and webhook.deliver(waiting[0].id, waiting[0]):

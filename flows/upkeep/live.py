@@ -34,12 +34,12 @@ def recent_scans(settings: Settings, site: Site) -> Live | None:
         query = "SELECT device FROM devices WHERE site = ? ORDER BY seq DESC LIMIT ?"
         devices = sorted({*site.references, *(name for (name,) in database.execute(query, (site.name, MAX_DEVICES)))})
         query = (
-            "SELECT ?1, time_s, seq, rssi, received_s FROM scans WHERE site = ?2 AND device = ?3"
-            " ORDER BY time_s DESC LIMIT ?4"
+            "SELECT time_s, seq, rssi, received_s FROM scans WHERE site = ? AND device = ?"
+            " ORDER BY time_s DESC, seq DESC LIMIT ?"
         )
         each = max(PER_DEVICE, MAX_SCANS // max(len(devices), 1))
-        found = (database.execute(query, (number, site.name, device, each)) for number, device in enumerate(devices))
-        rows = sorted(row for cursor in found for row in cursor if row[4] >= since_s)
+        found = database.each(query, [(site.name, device, each) for device in devices])
+        rows = sorted((number, *row) for number, scans in enumerate(found) for row in scans if row[3] >= since_s)
     if not rows:
         return None
     track, time_s, arrival, texts, _ = zip(*rows, strict=True)

@@ -1,7 +1,6 @@
 """The flow that schedules run: train if anything changed, and put the result to the gate."""
 
 import msgspec
-from filelock import FileLock
 
 from radiofix.errors import RadiofixError
 from radiofix.flows import promotion
@@ -11,6 +10,7 @@ from radiofix.flows.registry import Registry
 from radiofix.flows.train_flow import Trainer
 from radiofix.flows.upkeep.alerts import Alert, send_alerts
 from radiofix.journal import acting
+from radiofix.locks import lock
 from radiofix.models.methods import DEFAULT_METHOD, method_options
 from radiofix.settings import Settings
 from radiofix.sites import load_site
@@ -30,7 +30,7 @@ class Retrained(msgspec.Struct, frozen=True):
 def retrain_flow(site: str, method: str | None = None, changes: dict[str, str] | None = None) -> Retrained:
     settings = Settings.load()
     # The system frees the lock of a run that crashes. A second run waits, and then finds that nothing has changed.
-    with FileLock(settings.folder("locks") / f"retrain-{site}"):
+    with lock(settings, f"retrain-{site}"):
         try:
             outcome = step("retrain", _retrain, RETRY_WAITS_S)(site, method, changes or {})
         except Exception as error:
