@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,18 +12,33 @@ from radiofix.scans import DevicePosition
 from radiofix.sites import Site
 
 
+class Latest(NamedTuple):
+    device: str
+    time_s: float
+    position: bytes
+    seen_s: float
+
+
+def latest_rows(database: Database, site: str, devices: Iterable[str] | None = None) -> list[Latest]:
+    query = "SELECT d.device, s.time_s, s.position, d.seen_s FROM devices d JOIN scans s USING (seq) WHERE d.site = ?"
+    if devices is None:
+        rows = database.execute(f"{query} ORDER BY d.device", (site,)).fetchall()
+    else:
+        rows = list(chain(*database.each(f"{query} AND d.device = ?", [(site, device) for device in devices])))
+    return list(map(Latest._make, rows))
+
+
+def aged(row: Latest, site: Site, now_s: float) -> bool:
+    return row.seen_s < now_s - site.stale_after_s
+
+
 def latest_positions(database: Database, site: Site) -> list[DevicePosition]:
     """A device that has been silent for too long keeps its last position, with the status `stale`."""
-    rows = database.execute(
-        "SELECT d.device, s.time_s, s.position, d.seen_s FROM devices d JOIN scans s USING (seq)"
-        " WHERE d.site = ? ORDER BY d.device",
-        (site.name,),
-    ).fetchall()
-    positions = _positions(row[:3] for row in rows)
-    fresh_s = time.time() - site.stale_after_s
-    for position, row in zip(positions, rows, strict=True):
-        if row[3] < fresh_s:
-            position.status = "stale"
+    positions, now_s = [], time.time()
+    for row in latest_rows(database, site.name):
+        positions.append(to_position(*row[:3]))
+        if aged(row, site, now_s):
+            positions[-1].status = "stale"
     return positions
 
 
@@ -33,8 +50,8 @@ def past_positions(
         " ORDER BY time_s DESC, seq DESC LIMIT ?",
         (site, device, since_s, until_s, limit),
     ).fetchall()
-    return _positions(reversed(rows))
+    return [to_position(*row) for row in reversed(rows)]
 
 
-def _positions(rows: Iterable[tuple[str, float, bytes]]) -> list[DevicePosition]:
-    return [DevicePosition(device=device, time=time_s, **msgspec.json.decode(text)) for device, time_s, text in rows]
+def to_position(device: str, time_s: float, stored: bytes) -> DevicePosition:
+    return DevicePosition(device=device, time=time_s, **msgspec.json.decode(stored))

@@ -25,8 +25,10 @@ if TYPE_CHECKING:
 
 LATE_S = 600.0  # how long a tag's visit waits for a receiver that is behind; time enough for a Pi to restart
 _ANCHOR = COLUMNS.index("anchor")
-_NEW_TRUTH = "site = ?1 AND truth IS NOT NULL"
+_NEW_TRUTH = (
+    "site = ?1 AND truth IS NOT NULL"
     " AND seq > coalesce((SELECT seq FROM taken_truth WHERE site = ?1 AND source = ?2), 0)"
+)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from radiofix.models.locator import BATCH
 from radiofix.scans import DeviceScan, Position, ScansReply, unix_seconds
 from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion, Champions
+from radiofix.serving.changes import Changes
 
 CACHE_BYTES = 256 << 20  # of model input rows, for each site; a miss only costs a read
 
@@ -58,8 +59,9 @@ class Stored:
 class Recorder:
     """Owns one connection, and is called from one thread."""
 
-    def __init__(self, database: Database, champions: Champions) -> None:
-        self.database, self.champions = database, champions
+    def __init__(self, database: Database, champions: Champions, changes: Changes | None = None) -> None:
+        self.database, self.champions, self._changes = database, champions, changes or Changes()
+        self._placed: list[tuple[str, list[Stored]]] = []  # in the open transaction
 
     def record(self, jobs: Sequence[ScansJob]) -> list[ScansReply]:
         """One commit, and so one disk flush, for all the requests."""
@@ -70,6 +72,7 @@ class Recorder:
     def writing(self, sites: Iterable[str]) -> Iterator[dict[str, Champion | None]]:
         """A transaction, with the model that each site has throughout it."""
         champions = {site: self.champions.get(site) for site in sites}
+        self._placed = []
         try:
             with transaction(self.database, *champions):
                 yield champions
@@ -77,6 +80,8 @@ class Recorder:
             for champion in filter(None, champions.values()):
                 champion.rows.clear()  # the numbers of scans that were rolled back will be given out again
             raise
+        for site, scans in self._placed:
+            self._changes.announce(site, (scan.device for scan in scans))
 
     def place(self, site: str, champion: Champion | None, scans: list[Stored]) -> dict[int, Position]:
         """Locate stored scans, and store their positions."""
@@ -86,6 +91,7 @@ class Recorder:
             positions |= zip([scan.seq for scan in part], self._locate(site, champion, part), strict=True)
         updates = [(_encode(position), seq) for seq, position in positions.items()]
         self.database.executemany("UPDATE scans SET position = ? WHERE seq = ?", updates)
+        self._placed.append((site, scans))
         return positions
 
     def _record(self, jobs: Sequence[ScansJob], champions: dict[str, Champion | None]) -> list[ScansReply]:

@@ -94,7 +94,7 @@ async def stream(call: Call) -> AsyncIterator[Sequence[DevicePosition | ZoneEven
                 yield new
                 after = new[-1].id
         latest = await call.worker.snapshot(call.site)
-        yield [position for position in latest if sent.get(position.device) != position]
+        yield [position for position in latest if sent.get(position.device) is not position]
         sent = {position.device: position for position in latest}
         await asyncio.sleep(STREAM_POLL_S)
 
@@ -110,7 +110,9 @@ async def export(call: Call) -> AsyncIterator[list[dict[str, object]]]:
 async def erase(call: Call) -> Removed:
     """Erase every stored scan, reading and survey visit of a device, for good."""
     with closing(connect(call.worker.settings)) as database:  # its own, so that scans are stored meanwhile
-        return await asyncio.to_thread(erase_device, database, call.site.name, call.path["device"])
+        removed = await asyncio.to_thread(erase_device, database, call.site.name, call.path["device"])
+    call.worker.changes.announce(call.site.name, [call.path["device"]])
+    return removed
 
 
 ROUTES = [

@@ -3,18 +3,20 @@
 import asyncio
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Concatenate, ParamSpec, TypeVar
 
 from radiofix.database import Database, connect
-from radiofix.devices import latest_positions
 from radiofix.records import expire
 from radiofix.scans import DevicePosition
 from radiofix.serving.access import Access
 from radiofix.serving.batching import MAX_WAITING, OVERLOADED, Batcher
+from radiofix.serving.board import Board
 from radiofix.serving.champions import Champions
+from radiofix.serving.changes import Changes, ValkeyChanges
 from radiofix.serving.duties import Duties
 from radiofix.serving.joining import Joiner
 from radiofix.serving.limits import MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
@@ -44,12 +46,14 @@ class Worker:
         # Writes wait for the disk and long reads would hold up requests, so each has a thread and a connection.
         self.writer, self._reader = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "reader")
         self._reading = connect(settings)
-        self.recorder = Recorder(connect(settings), self.champions)
+        self.changes = ValkeyChanges(settings.valkey_url) if settings.valkey_url else Changes()
+        self.recorder = Recorder(connect(settings), self.champions, self.changes)
         self.locating = Batcher(locate_all)
         self.model_thread, self.model_turns = ThreadPoolExecutor(1, "model"), asyncio.Semaphore(MODEL_TURNS)
         self.recording = Batcher(self.recorder.record, self.writer)
         joiner = Joiner(self.recorder)
         self.joining = Batcher(joiner.record, self.writer)
+        self._boards: dict[str, Board] = defaultdict(lambda: Board(self.changes))
         self._snapshots: dict[str, tuple[float, asyncio.Future[list[DevicePosition]]]] = {}
         self._closing = threading.Event()
         self.champions.start()
@@ -78,7 +82,7 @@ class Worker:
         """The latest positions as of a moment ago, read once for all of a site's streams."""
         taken_s, positions = self._snapshots.get(site.name, (0.0, None))
         if positions is None or (positions.done() and time.monotonic() - taken_s >= STREAM_POLL_S):
-            positions = asyncio.ensure_future(self.read(latest_positions, site))
+            positions = asyncio.ensure_future(self.read(self._boards[site.name].refresh, site))
             self._snapshots[site.name] = time.monotonic(), positions
         return await asyncio.shield(positions)
 
@@ -88,6 +92,9 @@ class Worker:
         self.champions.stop()
         for thread in (self.writer, self._reader, self.model_thread):
             thread.shutdown()
+        self.changes.close()
+        for database in (self._reading, self.recorder.database):
+            database.close()
 
     def _expire(self) -> None:
         """Here, so that scans expire wherever they are stored: under `serve` and in a Bento too."""

@@ -7,6 +7,7 @@ import pytest
 from radiofix.database import connect
 from radiofix.flows.datasets import current_dataset, load_readings
 from radiofix.flows.uploads import ingest_uploads, uploads_waiting
+from radiofix.records import expire
 from radiofix.scans import DeviceScan, Reading, Scan, Truth
 from radiofix.serving.champions import Champions, FolderRegistry
 from radiofix.serving.joining import Joiner, ReadingsJob
@@ -18,7 +19,7 @@ from radiofix.visits import Visit, Waypoint
 
 
 @pytest.fixture
-def recorder(settings, tmp_path):
+def recorder(settings, either_database, tmp_path):
     create_site(settings, Site(name="lab"))
     with closing(connect(settings)) as database:
         yield Recorder(database, Champions(settings, FolderRegistry(tmp_path)))
@@ -59,7 +60,7 @@ def test_scans_and_readings_with_truth_are_taken_once_and_bad_ones_hold_nothing_
 def test_a_visit_of_a_tag_waits_for_a_receiver_that_is_behind(settings, recorder):
     database, start_s = recorder.database, time.time() // 1 - 60
     grant = create_token(database, Role.COLLECTOR)[1]
-    database.execute("INSERT INTO collectors VALUES ('lab', 'late', 1, ?, ?, ?, NULL)", (grant.id, start_s, start_s))
+    database.execute("INSERT INTO collectors VALUES ('lab', 'late', true, ?, ?, ?, NULL)", (grant.id, start_s, start_s))
 
     def upload(receiver):
         readings = [Reading(receiver=receiver, device="tag", time=start_s + n, rssi=-70.0) for n in range(-5, 15)]
@@ -83,3 +84,12 @@ def test_visits_to_named_rooms_fill_all_three_splits(settings, recorder):
         store_visit(recorder.database, "lab", Visit(id=zone, device="pi", waypoints=waypoints, scans=scans), grant)
     assert ingest_uploads(settings, "lab").notes == []
     assert len({(track.kind, track.split) for track in current_dataset(settings, "lab").tracks}) == 2 * 3
+
+
+def test_the_readings_of_a_visit_do_not_expire_while_it_waits(recorder):
+    readings = [Reading(receiver="a", device="tag", time=time_s, rssi=-70.0) for time_s in (50, 100, 105)]
+    Joiner(recorder).record([ReadingsJob("lab", readings, 200)])
+    visit = Visit(id="stay", device="tag", waypoints=[Waypoint(time_s, Truth(1, 1)) for time_s in (100, 110)])
+    store_visit(recorder.database, "lab", visit, create_token(recorder.database, Role.COLLECTOR)[1])
+    assert expire(recorder.database, Site(name="lab")).readings == 1
+    assert sorted(recorder.database.execute("SELECT time_s FROM readings")) == [(100,), (105,)]

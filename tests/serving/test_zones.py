@@ -109,9 +109,9 @@ def test_events_presence_and_lessons_go_with_the_scans(settings, start_api, how)
     api("scans", {"scans": [{"device": "cart", "rssi": {}}]})
     with closing(connect(settings)) as database:
         database.execute(
-            "INSERT INTO events VALUES (1, 'office', 'cart', 'enter', 'lab', 5, 0, ?, 0, 0)", [time.time()]
+            "INSERT INTO events VALUES (1, 'office', 'cart', 'enter', 'lab', 5, 0, ?, false, false)", [time.time()]
         )
-        database.execute("INSERT INTO presence VALUES ('office', 'cart', 1, 1, '{}')")
+        database.execute("INSERT INTO presence VALUES ('office', 'cart', 1, true, '{}')")
         database.execute("INSERT INTO lessons VALUES ('office', 'cart', 'lab', 5)")
         if how == "erased":
             api("devices/cart", method="DELETE")
