@@ -35,7 +35,7 @@ def _tables(connection: Connection) -> dict[str, Table]:
 def _copy(reading: Connection, old: Table, writing: Connection, new: Table) -> int:
     rows = reading.execute(select(old).order_by(*old.primary_key).execution_options(yield_per=PAGE))
     for page in rows.mappings().partitions():
-        writing.execute(new.insert(), list(page))
+        writing.execute(new.insert(), [dict(row) for row in page])
     if old.primary_key.columns.keys() == ["seq"]:
         _count_on(writing, new.name, _last_number(reading, old.name))
     return writing.execute(select(func.count()).select_from(new)).scalar_one()

@@ -93,6 +93,15 @@ def stores():
             stores.control("stop")
 
 
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_database(request, monkeypatch):
+    """Runs a test on each database. Ask for it before `settings`."""
+    if request.param == "postgresql":
+        environment = request.getfixturevalue("stores").empty()
+        for name in ("RADIOFIX_DATABASE_URL", "RADIOFIX_VALKEY_URL"):
+            monkeypatch.setenv(name, environment[name])
+
+
 @pytest.fixture
 def large_settings(stores, settings, monkeypatch):
     """An empty home, whose state is in PostgreSQL, Valkey and S3."""

@@ -19,7 +19,7 @@ from radiofix.visits import Visit, Waypoint
 
 
 @pytest.fixture
-def recorder(settings, either_database, tmp_path):
+def recorder(either_database, settings, tmp_path):
     create_site(settings, Site(name="lab"))
     with closing(connect(settings)) as database:
         yield Recorder(database, Champions(settings, FolderRegistry(tmp_path)))

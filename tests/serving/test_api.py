@@ -12,6 +12,8 @@ from radiofix.serving.routes import ROUTES
 from radiofix.simulation.office import office_radio, office_walk
 from radiofix.tokens import Role
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 
 @pytest.fixture(scope="module")
 def scans():

@@ -8,6 +8,8 @@ import pytest
 from radiofix.sites import Site, create_site
 from radiofix.tokens import Role
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 ROOMS = ("kitchen", "study", "hall")
 TAG, STRANGER = "C2:00:00:00:00:01", "c2:00:00:00:00:99"
 BODY = {"f": " Home", "d": "Phone ", "t": 1767225600123, "s": {"wifi": {"02:00:00:00:00:01": -50}}}

@@ -14,6 +14,8 @@ from radiofix.simulation.office import office_radio, office_walk
 from radiofix.storage import read_document, write_document
 from radiofix.tokens import Role
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 
 @pytest.fixture(scope="module")
 def readings():

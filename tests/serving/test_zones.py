@@ -20,6 +20,8 @@ from radiofix.sites import Site, load_site, save_site
 from radiofix.webhooks import signing_secret
 from radiofix.zones import Zone, ZoneMap
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 
 def box(left, right, bottom=-9, top=30):
     return (left, bottom), (right, bottom), (right, top), (left, top)
