@@ -52,6 +52,17 @@ COMMANDS = {
     "tags": ("serving.fleet_commands", "List, enrol or remove the tags that fixed collectors hear."),
     "discovered": ("serving.fleet_commands", "List the anchors that surveys found, or ignore one."),
 }
+CLUSTER_MODULES = (
+    "aiobotocore",
+    "boto3",
+    "botocore",
+    "distributed",
+    "prefect_dask",
+    "psycopg",
+    "redis",
+    "s3fs",
+    "upath",
+)
 PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
 
 
@@ -90,7 +101,8 @@ def main() -> None:
     try:
         app(prog_name="radiofix")
     except ModuleNotFoundError as error:
-        sys.exit(f"This command needs {error.name}: install the platform extra, `pip install 'radiofix[platform]'`.")
+        extra = "cluster" if str(error.name).partition(".")[0] in CLUSTER_MODULES else "platform"
+        sys.exit(f"This command needs {error.name}: install the {extra} extra, `pip install 'radiofix[{extra}]'`.")
     except (RadiofixError, OSError, sqlite3.OperationalError) as error:
         if "--json" in sys.argv:
             import_module("radiofix.console").show({"error": str(error)}, "", as_json=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from radiofix.settings import Settings
-from radiofix.storage import replacing
+from radiofix.storage import Stored, replacing, storage_root
 from radiofix.telemetry import silence_telemetry
 
 if TYPE_CHECKING:
@@ -49,6 +49,10 @@ def prefect_environment(settings: Settings) -> dict[str, str]:
 
 def mlflow_uri(settings: Settings) -> str:
     return f"sqlite:///{settings.folder('mlflow') / 'mlflow.db'}"
+
+
+def artifacts_folder(settings: Settings) -> Stored:
+    return storage_root(settings) / "mlflow" / "artifacts"
 
 
 def open_mlflow(settings: Settings) -> "MlflowClient":

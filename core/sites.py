@@ -1,7 +1,6 @@
-"""A site: one building or area, with its settings and a folder under the home."""
+"""A site: one building or area, with its settings and a folder of its own."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -9,7 +8,7 @@ import msgspec
 from radiofix.errors import InputError, NotFoundError, RefusedError
 from radiofix.geography import Tie
 from radiofix.settings import Settings
-from radiofix.storage import Stamped, read_document, write_document
+from radiofix.storage import Stamped, Stored, read_document, storage_root, write_document
 from radiofix.zones import Zone
 
 SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
@@ -45,10 +44,10 @@ class Site(Stamped, frozen=True):
         return bool(self.zone_events or self.zones or self.zone_webhook or self.mqtt)
 
 
-def site_folder(settings: Settings, name: str) -> Path:
+def site_folder(settings: Settings, name: str) -> Stored:
     if not SITE_NAME.fullmatch(name):
         raise InputError(f"{name!r} cannot name a site: use up to 63 letters, digits, '-' and '_'.")
-    return settings.home / "sites" / name
+    return storage_root(settings) / "sites" / name
 
 
 def site_exists(settings: Settings, name: str) -> bool:
@@ -56,13 +55,21 @@ def site_exists(settings: Settings, name: str) -> bool:
 
 
 def site_names(settings: Settings) -> list[str]:
-    return sorted(path.parent.name for path in settings.home.glob("sites/*/site.json"))
+    folder = storage_root(settings) / "sites"
+    try:
+        names = [path.name for path in folder.iterdir()]  # on S3, a glob would list every site's datasets too
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(name for name in names if SITE_NAME.fullmatch(name) and site_exists(settings, name))
 
 
 def load_site(settings: Settings, name: str) -> Site:
-    if not site_exists(settings, name):
-        raise NotFoundError(f"There is no site {name!r}. Make it with `radiofix site create` or `radiofix ingest`.")
-    return read_document(site_folder(settings, name) / "site.json", Site)
+    try:
+        return read_document(site_folder(settings, name) / "site.json", Site)
+    except FileNotFoundError:
+        raise NotFoundError(
+            f"There is no site {name!r}. Make it with `radiofix site create` or `radiofix ingest`."
+        ) from None
 
 
 def site_or_new(settings: Settings, name: str) -> Site:

@@ -3,10 +3,8 @@
 import base64
 import hmac
 import logging
-import os
 import secrets
 import time
-from contextlib import suppress
 
 import httpx
 import msgspec
@@ -27,11 +25,8 @@ def signing_secret(settings: Settings, site: str) -> str:
     """Made on first use."""
     path = site_folder(settings, site) / "webhook-secret.json"
     if not path.exists():
-        draft = path.with_name(f".secret-{secrets.token_hex(8)}")
-        write_document(draft, Secret(f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"))
-        with suppress(FileExistsError):  # of two processes that get here together, the first one's stays
-            os.link(draft, path)
-        draft.unlink()
+        secret = Secret(f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}")
+        write_document(path, secret, only_if_absent=True)  # two processes may get here together
     return read_document(path, Secret).secret
 
 

@@ -7,7 +7,6 @@ sites/SITE/dataset.json           the current one; written last, so an ingest th
 """
 
 import hashlib
-import shutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +26,17 @@ from radiofix.locks import lock
 from radiofix.models.tracks import Tracks
 from radiofix.settings import Settings
 from radiofix.sites import Site, save_site, site_exists, site_folder
-from radiofix.storage import FORMAT_VERSION, Stamped, check_format, read_document, replacing, write_document
+from radiofix.storage import (
+    FORMAT_VERSION,
+    Stamped,
+    Stored,
+    check_format,
+    copy_files,
+    on_disk,
+    read_document,
+    replacing,
+    write_document,
+)
 
 STORED = ["scan", "time_s", "device", "anchor", "rssi_dbm", "x", "y", "z", "floor", "zone"]
 LABEL = pa.dictionary(pa.int32(), pa.string())
@@ -79,7 +88,7 @@ def current_dataset(settings: Settings, site: str) -> Dataset:
     return read_document(path, Dataset) if path.exists() else Dataset()
 
 
-def manifest_path(settings: Settings, site: str, digest: str) -> Path:
+def manifest_path(settings: Settings, site: str, digest: str) -> Stored:
     return site_folder(settings, site) / "datasets" / f"{digest}.json"
 
 
@@ -92,7 +101,7 @@ def all_datasets(settings: Settings, site: str) -> list[Dataset]:
     return sorted((read_document(path, Dataset) for path in paths), key=lambda dataset: dataset.created_s)
 
 
-def checks_folder(settings: Settings, site: str, part: str) -> Path:
+def checks_folder(settings: Settings, site: str, part: str) -> Stored:
     return site_folder(settings, site) / "checks" / part
 
 
@@ -110,7 +119,7 @@ def add_tracks(
         if len({track.kind in (WALK, STAY) for track in (*before.used, *added)}) > 1:
             raise RefusedError(f"Surveys with and without coordinates cannot share the site {site.name!r}. Use two.")
         _write_part(readings, found, site_folder(settings, site.name) / "parts" / f"{part}.parquet")
-        shutil.copytree(report, checks_folder(settings, site.name, part), dirs_exist_ok=True)
+        copy_files(report, checks_folder(settings, site.name, part))
         if not site_exists(settings, site.name):
             save_site(settings, site)
         return _make_current(settings, site.name, [*before.tracks, *added]), added
@@ -136,9 +145,9 @@ def load_readings(settings: Settings, site: str, tracks: Sequence[TrackRecord]) 
     """The readings of these tracks, numbered in the order given."""
     tables = []
     for part in sorted({track.part for track in tracks}):
-        path = site_folder(settings, site) / "parts" / f"{part}.parquet"
-        check_format(int(pq.read_schema(path).metadata[FORMAT_KEY]), path)
-        tables.append(pq.read_table(path, filters=[("track", "in", [t.id for t in tracks if t.part == part])]))
+        with on_disk(site_folder(settings, site) / "parts" / f"{part}.parquet") as path:
+            check_format(int(pq.read_schema(path).metadata[FORMAT_KEY]), path)
+            tables.append(pq.read_table(path, filters=[("track", "in", [t.id for t in tracks if t.part == part])]))
     readings = pa.concat_tables(tables).to_pandas(split_blocks=True)
     readings["track"] = readings["track"].cat.set_categories([track.id for track in tracks]).cat.codes
     anchors = readings["anchor"].cat.remove_unused_categories()
@@ -191,7 +200,7 @@ def _hash(tracks: Iterable[TrackRecord]) -> str:
     return hashlib.sha256(" ".join(f"{track.id}:{track.split}" for track in tracks).encode()).hexdigest()[:16]
 
 
-def _write_part(readings: pd.DataFrame, found: list[tuple[TrackRecord, slice]], path: Path) -> None:
+def _write_part(readings: pd.DataFrame, found: list[tuple[TrackRecord, slice]], path: Stored) -> None:
     found = sorted(found, key=lambda pair: pair[1].start)
     track = np.full(len(readings), -1, np.int32)
     for number, (_, rows) in enumerate(found):

@@ -12,6 +12,7 @@ from radiofix.flows.datasets import add_tracks, checks_folder, current_dataset
 from radiofix.geography import Tie
 from radiofix.settings import Settings
 from radiofix.sites import save_site, site_or_new
+from radiofix.storage import Stored
 
 
 class Ingested(msgspec.Struct, frozen=True, kw_only=True):
@@ -24,7 +25,7 @@ class Ingested(msgspec.Struct, frozen=True, kw_only=True):
     rare_anchors: int
     out_of_order: int
     set_aside: dict[str, int]
-    report: Path | None  # the Data Docs and the readings set aside; None when nothing was new
+    report: "Stored | None"  # the Data Docs and the readings set aside; None when nothing was new
 
     def __str__(self) -> str:
         lines = [

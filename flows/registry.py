@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 import msgspec
 from mlflow.artifacts import load_text
@@ -15,12 +13,13 @@ from mlflow.entities import DatasetInput, InputTag, Metric, Param
 from mlflow.exceptions import MlflowException
 
 from radiofix.errors import NotFoundError, RadiofixError
-from radiofix.frameworks import CHAMPION, download_version, open_mlflow
+from radiofix.frameworks import CHAMPION, artifacts_folder, download_version, open_mlflow
 from radiofix.locks import lock
 from radiofix.models.card import with_successors
 from radiofix.models.locator import ALL_CORES, Locator
 from radiofix.settings import Settings
 from radiofix.sites import load_site
+from radiofix.storage import Stored, on_disk, stored_at
 from radiofix.versions import GATE, Version, read_version, read_versions
 
 __all__ = ["GATE", "Registry", "Run", "Version"]
@@ -42,7 +41,7 @@ class Run:
         ]
         self.client.log_batch(self.id, metrics=metrics)
 
-    def log_dataset(self, name: str, digest: str, manifest: Path) -> None:
+    def log_dataset(self, name: str, digest: str, manifest: Stored) -> None:
         source = msgspec.json.encode({"uri": str(manifest)}).decode()
         tags = [InputTag("mlflow.data.context", "training")]
         self.client.log_inputs(self.id, [DatasetInput(MlflowDataset(name, digest, "local", source), tags)])
@@ -51,11 +50,13 @@ class Run:
     def log_text(self, text: str, name: str) -> None:
         self.client.log_text(self.id, text, name)
 
-    def artifact(self, name: str) -> Path:
-        return Path(url2pathname(urlparse(self.client.get_run(self.id).info.artifact_uri).path)) / name
+    def artifact(self, name: str) -> Stored:
+        folder = stored_at(self.client.get_run(self.id).info.artifact_uri)
+        return folder / name if name else folder
 
-    def log_files(self, path: Path, under: str | None = None) -> None:
-        (self.client.log_artifacts if path.is_dir() else self.client.log_artifact)(self.id, str(path), under)
+    def log_files(self, path: Stored, under: str | None = None) -> None:
+        with on_disk(path) as local:
+            (self.client.log_artifacts if local.is_dir() else self.client.log_artifact)(self.id, str(local), under)
 
 
 class Registry:
@@ -73,8 +74,7 @@ class Registry:
                 if experiment.lifecycle_stage == "deleted":
                     self.client.restore_experiment(experiment.experiment_id)
                 return experiment.experiment_id
-            artifacts = self.settings.folder("mlflow", "artifacts", self.site)
-            return self.client.create_experiment(self.site, artifacts.as_uri())
+            return self.client.create_experiment(self.site, (artifacts_folder(self.settings) / self.site).as_uri())
 
     @contextmanager
     def run(self, name: str, tags: Mapping[str, str] | None = None, parent: str | None = None) -> Iterator[Run]:

@@ -15,7 +15,7 @@ from radiofix.models import fitting
 from radiofix.models.fitting import Fitted
 from radiofix.models.locator import ALL_CORES, Locator
 from radiofix.models.metrics import Metrics, measure
-from radiofix.storage import FORMAT_VERSION
+from radiofix.storage import FORMAT_VERSION, Stored
 
 
 class Trained(msgspec.Struct, frozen=True):
@@ -24,7 +24,7 @@ class Trained(msgspec.Struct, frozen=True):
     promoted: bool
     metrics: Metrics  # on the gate tracks
     reason: str
-    report: Path
+    report: Stored
     training_s: float
     size_mb: float
 

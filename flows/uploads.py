@@ -1,6 +1,5 @@
 """Surveys that came through the API. They are written out as survey files, and ingested as any others are."""
 
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +17,7 @@ from radiofix.locks import lock
 from radiofix.scans import Truth, anchor_id
 from radiofix.settings import Settings
 from radiofix.sites import Site, load_site, site_folder
+from radiofix.storage import copy_file
 from radiofix.visits import COLUMNS, Row, Visit, survey_row, write_survey
 
 if TYPE_CHECKING:
@@ -83,8 +83,7 @@ def _ingest(settings: Settings, site: str, paths: Sequence[Path], uploads: Uploa
                 _ingest(settings, site, half, uploads)
             return
         kept = site_folder(settings, site) / "refused" / f"{time.time_ns() // 1_000_000}-{paths[0].name}"
-        kept.parent.mkdir(exist_ok=True)
-        shutil.copy(paths[0], kept)
+        copy_file(paths[0], kept)
         cause = str(error).replace(str(paths[0]), kept.name)
         uploads.notes.append(f"An upload is left out, and kept as {kept} to mend and ingest. {cause}")
 

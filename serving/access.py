@@ -6,8 +6,9 @@ from collections.abc import Collection
 from radiofix.database import Database
 from radiofix.errors import ApiError, InputError, NotFoundError
 from radiofix.serving.champions import Champions
+from radiofix.serving.known_sites import known_sites
 from radiofix.settings import Settings
-from radiofix.sites import Site, load_site
+from radiofix.sites import Site
 from radiofix.tokens import Grant, Role, digest, find_grant
 
 REMEMBER_S = 1.0  # how long a revoked token or a changed site setting may linger
@@ -16,6 +17,7 @@ REMEMBER_S = 1.0  # how long a revoked token or a changed site setting may linge
 class Access:
     def __init__(self, settings: Settings, database: Database, champions: Champions) -> None:
         self._settings, self._database, self._champions = settings, database, champions
+        self._known = known_sites(settings)
         self._grants: dict[bytes, Grant] = {}
         self._sites: dict[str, Site] = {}
         self._forget_at = 0.0
@@ -38,7 +40,7 @@ class Access:
     def site(self, name: str) -> Site:
         if name not in self._sites:
             try:
-                self._sites[name] = load_site(self._settings, name)
+                self._sites[name] = self._known.load(name)
             except (InputError, NotFoundError) as error:
                 if self._champions.get(name) is None:
                     raise ApiError(404, str(error)) from None

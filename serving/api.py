@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from radiofix.database import FAILURES
-from radiofix.errors import ApiError, InputError
+from radiofix.errors import ApiError, InputError, UnreachableError
 from radiofix.serving import find3, monitoring
 from radiofix.serving.calls import READERS, Call, Route
 from radiofix.serving.http import Message, Receive, Request, Send, send_body, send_json, send_problem, send_stream
@@ -105,6 +105,8 @@ def _as_problem(error: Exception, route: str) -> ApiError:
         return error
     if isinstance(error, InputError):
         return ApiError(422, str(error))
+    if isinstance(error, UnreachableError):
+        return ApiError(503, f"{error} Send the request again.")
     if isinstance(error, FAILURES):
         log.error("The database failed: %s", error, extra={"fields": {"route": route}})
         return ApiError(503, f"The database failed: {error}. Send the request again.")

@@ -17,10 +17,10 @@ from radiofix.models.locator import Locator
 from radiofix.models.zoning import ZonedLocator
 from radiofix.scans import ModelVersion
 from radiofix.serving import monitoring
+from radiofix.serving.known_sites import known_sites
 from radiofix.serving.monitoring import log
 from radiofix.serving.registries import FolderRegistry, Registry
 from radiofix.settings import Settings
-from radiofix.sites import site_or_new
 from radiofix.zones import Zone
 
 POLL_S = 1.0
@@ -95,7 +95,7 @@ class Champions:
 
     def _serve(self, registry: Registry, site: str, version: int) -> None:
         serving = self._serving.get(site)
-        config = site_or_new(self._settings, site)
+        config = known_sites(self._settings).load_or_new(site)
         successors, zones = config.successors, config.zones
         if serving and (serving.model.version, serving.successors, serving.zones) == (version, successors, zones):
             return

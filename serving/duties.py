@@ -10,10 +10,11 @@ from radiofix.errors import DatabaseError, RadiofixError
 from radiofix.events import events_owed, give_up, settle
 from radiofix.locks import lock
 from radiofix.serving.joining import ReadingsJob
+from radiofix.serving.known_sites import known_sites
 from radiofix.serving.monitoring import log
 from radiofix.serving.presence import follow_devices
 from radiofix.settings import Settings
-from radiofix.sites import Site, load_site, site_names
+from radiofix.sites import Site
 from radiofix.webhooks import Webhook
 
 SITES_POLL_S = 1.0
@@ -45,9 +46,9 @@ class Duties:
     def _watch(self) -> None:
         while not self._closing.is_set():
             wanted = {}
-            for name in site_names(self._settings):
+            for name in known_sites(self._settings).names():
                 with suppress(RadiofixError, OSError):  # requests to a damaged site say what is wrong with it
-                    if (site := load_site(self._settings, name)).has_events:
+                    if (site := known_sites(self._settings).load(name)).has_events:
                         wanted[name] = site
             for name, (site, stop, thread) in list(self._running.items()):
                 if wanted.get(name) != site or not thread.is_alive():

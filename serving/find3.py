@@ -20,8 +20,8 @@ from radiofix.scans import MAX_READINGS, Position, ReadingsRequest, ScansRequest
 from radiofix.serving import collector_routes, routes
 from radiofix.serving.calls import READERS, SENDERS, Call
 from radiofix.serving.http import Request, Send, send_body
+from radiofix.serving.known_sites import known_sites
 from radiofix.serving.worker import STREAM_POLL_S, Worker
-from radiofix.sites import site_names
 from radiofix.tokens import Role
 
 PREFIX = "/find3/"
@@ -142,7 +142,7 @@ class Exchange:
     def _call(self, family: str, roles: Collection[Role], body: object = None) -> Call:
         access, family = self.worker.access, family.strip().lower()
         own = access.identify(self.authorization).site
-        names = [own] if own else site_names(self.worker.settings)
+        names = [own] if own else known_sites(self.worker.settings).names()
         name = next((name for name in names if name.lower() == family), family)
         grant, site = access.grant(self.authorization, roles, name), access.site(name)
         if not site.find3:

@@ -4,7 +4,7 @@ import base64
 import os
 import secrets
 
-from radiofix.frameworks import USER, mlflow_uri, open_mlflow, password
+from radiofix.frameworks import USER, artifacts_folder, mlflow_uri, open_mlflow, password
 from radiofix.serving.http import Message, Receive, Send
 from radiofix.settings import Settings
 
@@ -14,7 +14,7 @@ open_mlflow(_settings)
 from mlflow.server import constants  # noqa: E402
 
 os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = mlflow_uri(_settings)
-os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = _settings.folder("mlflow", "artifacts").as_uri()
+os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = artifacts_folder(_settings).as_uri()
 
 from mlflow.server.fastapi_app import app as mlflow_app  # noqa: E402  (it reads the variables above on import)
 from starlette.responses import PlainTextResponse  # noqa: E402

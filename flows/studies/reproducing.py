@@ -29,6 +29,7 @@ from radiofix.models.options import MethodOptions
 from radiofix.models.tracks import Tracks
 from radiofix.progress import note
 from radiofix.settings import Settings
+from radiofix.storage import Stored
 
 OUTCOME_FILE = "outcome.json"
 
@@ -50,7 +51,7 @@ class Reproduced:
     tables: dict[str, list[Row]]
     ran: int
     resumed: int
-    report: Path
+    report: Stored
 
 
 @dataclass(frozen=True)

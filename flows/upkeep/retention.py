@@ -1,6 +1,5 @@
 """Removes what is past a site's limits, and never what an alias, a rollback or a waiting survey needs."""
 
-import shutil
 import time
 from contextlib import closing
 
@@ -10,6 +9,7 @@ from radiofix.database import connect
 from radiofix.flows.promotion import journal_of
 from radiofix.flows.registry import Registry, Run
 from radiofix.records import Removed, expire
+from radiofix.storage import remove_files
 
 DAY_S = 86_400
 
@@ -39,6 +39,6 @@ def prune_site(registry: Registry) -> Pruned:
         spared = [run.info.run_id for run in expired if run.data.tags.get("mlflow.parentRunId") in kept_runs]
         runs = {*(run.info.run_id for run in expired), *(version.run_id for version in old)} - {*kept_runs, *spared}
         for run_id in runs:
-            shutil.rmtree(Run(registry, run_id).artifact(""), ignore_errors=True)
+            remove_files(Run(registry, run_id).artifact(""))
             registry.client.delete_run(run_id)
     return Pruned(records, [version.version for version in old], len(runs))
