@@ -10,12 +10,13 @@ import numpy as np
 
 from radiofix.errors import ApiError
 from radiofix.models.card import Card
-from radiofix.models.locator import BATCH
+from radiofix.models.locator import BATCH, Locator
 from radiofix.scans import LocateReply, Position, Scan, Track, unix_seconds
 from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion
 
 MANY_TRACKS = 16  # from here on, joining a request with others gains nothing
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # the arguments of `Locator.estimate`
 LocateJob = tuple[Champion, list[Track]]
 
 
@@ -33,21 +34,28 @@ def locate_all(jobs: Sequence[LocateJob]) -> list[LocateReply]:
 
 
 async def locate_many(champion: Champion, tracks: list[Track], thread: Executor) -> LocateReply:
-    """A request that is a batch by itself. While `thread` runs the model, the event loop decodes the next request."""
+    """A request that is a batch by itself. While `thread` runs the model, the event loop decodes the next request.
+
+    It empties `tracks` as it goes, so that the next request is decoded into memory that is still in the CPU's cache.
+    """
     locator, positions = champion.locator, []
-    for start in range(0, len(tracks), BATCH):
-        rssi_dbm, time_s, first, last = _arrays(champion, tracks[start : start + BATCH])
-        outputs = await asyncio.wrap_future(thread.submit(locator.run, locator.feed(rssi_dbm, time_s, first, last)))
-        positions += locator.read([outputs], rssi_dbm[last].any(axis=1)).positions()
+    while tracks:
+        running, heard = _start(locator, _arrays(champion, tracks[:BATCH]), thread)
+        del tracks[:BATCH]
+        positions += locator.read([await running], heard).positions()
     return LocateReply(champion.model, positions)
+
+
+def _start(locator: Locator, arrays: Arrays, thread: Executor) -> tuple[asyncio.Future[list[np.ndarray]], np.ndarray]:
+    rssi_dbm, _, _, last = arrays
+    return asyncio.wrap_future(thread.submit(locator.run, locator.feed(*arrays))), rssi_dbm[last].any(axis=1)
 
 
 def _locate(champion: Champion, tracks: list[Track]) -> list[Position]:
     return champion.locator.estimate(*_arrays(champion, tracks)).positions()
 
 
-def _arrays(champion: Champion, tracks: list[Track]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The arguments of `Locator.estimate`."""
+def _arrays(champion: Champion, tracks: list[Track]) -> Arrays:
     scans: list[Scan] = []
     time_s: list[float] = []
     ends = [0]
