@@ -3,11 +3,10 @@
 import os
 import tempfile
 import threading
-from collections import OrderedDict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +34,6 @@ class Champion:
     locator: Locator
     successors: Mapping[str, str]  # the site's, when this was loaded
     zones: tuple[Zone, ...] = ()  # likewise
-    rows: OrderedDict[int, np.ndarray] = field(default_factory=OrderedDict)  # stored scans as this model's input
 
 
 class Champions:

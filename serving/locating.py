@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ async def locate_many(champion: Champion, tracks: list[Track], thread: Executor)
     return LocateReply(champion.model, positions)
 
 
-def _start(locator: Locator, arrays: Arrays, thread: Executor) -> tuple[asyncio.Future[list[np.ndarray]], np.ndarray]:
+def _start(locator: Locator, arrays: Arrays, thread: Executor) -> tuple[asyncio.Future[list[np.ndarray]], Any]:
     rssi_dbm, _, _, last = arrays
     return asyncio.wrap_future(thread.submit(locator.run, locator.feed(*arrays))), rssi_dbm[last].any(axis=1)
 

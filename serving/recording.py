@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 import numpy as np
@@ -18,8 +18,7 @@ from radiofix.scans import DeviceScan, Position, ScansReply, unix_seconds
 from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion, Champions
 from radiofix.serving.changes import Changes
-
-CACHE_BYTES = 256 << 20  # of model input rows, for each site; a miss only costs a read
+from radiofix.serving.row_cache import RowCache
 
 _INSERT = (
     "INSERT INTO scans (site, device, id, time_s, received_s, rssi, truth) VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -61,6 +60,7 @@ class Recorder:
 
     def __init__(self, database: Database, champions: Champions, changes: Changes | None = None) -> None:
         self.database, self.champions, self._changes = database, champions, changes or Changes()
+        self._cache = RowCache()
         self._placed: list[tuple[str, list[Stored]]] = []  # in the open transaction
 
     def record(self, jobs: Sequence[ScansJob]) -> list[ScansReply]:
@@ -77,8 +77,7 @@ class Recorder:
             with transaction(self.database, *champions):
                 yield champions
         except BaseException:
-            for champion in filter(None, champions.values()):
-                champion.rows.clear()  # the numbers of scans that were rolled back will be given out again
+            self._cache.clear()  # the numbers of scans that were rolled back will be given out again
             raise
         for site, scans in self._placed:
             self._changes.announce(site, (scan.device for scan in scans))
@@ -145,26 +144,18 @@ class Recorder:
     def _locate(self, site: str, champion: Champion | None, scans: list[Stored]) -> list[Position]:
         if champion is None:
             return [Position(status="no_model")] * len(scans)
-        card = champion.locator.card
-        recent: list[tuple[int, float]] = []
-        ends = [0]
+        locator, card = champion.locator, champion.locator.card
         keys = [(site, one.device, one.time_s - card.history_s - 1, one.time_s, one.seq, card.window) for one in scans]
-        for window in self.database.each(_WINDOW, keys):
-            recent += window[::-1]
-            ends.append(len(recent))
-        seqs, time_s = zip(*recent, strict=True)
-        monitoring.positions(site).inc(len(scans))
-        edges = np.array(ends)
-        rssi_dbm = self._rows(champion, seqs, {scan.seq: scan.rssi for scan in scans})
-        return champion.locator.estimate(rssi_dbm, np.array(time_s), edges[:-1], edges[1:] - 1).positions()
-
-    def _rows(self, champion: Champion, seqs: Sequence[int], rssi: dict[int, dict[str, float | None]]) -> np.ndarray:
-        cache = champion.rows
-        if missing := [seq for seq in set(seqs) if seq not in cache and seq not in rssi]:
+        windows = self.database.each(_WINDOW, keys)  # newest first
+        seqs, time_s = zip(*chain.from_iterable(map(reversed, windows)), strict=True)
+        missing = self._cache.missing(site, locator.encode, seqs)
+        rssi = {scan.seq: scan.rssi for scan in scans if scan.seq in missing}
+        if missing := missing - rssi.keys():
             found = self.database.execute(f"SELECT seq, rssi FROM scans WHERE seq {among(missing)}")
             rssi |= {seq: _decode_rssi(text) for seq, text in found}
-        cache.update(zip(rssi, map(np.copy, champion.locator.encode(list(rssi.values()))), strict=True))
-        rows = np.array([cache[seq] for seq in seqs])
-        for _ in range(len(cache) - CACHE_BYTES // (rows[0].nbytes + 250)):  # 250 is Python's own share of an entry
-            cache.popitem(last=False)
-        return rows
+        self._cache.add(rssi, locator.encode(list(rssi.values())))
+        # The oldest scan of a full window is in no later one.
+        rssi_dbm = self._cache.take(seqs, spent=[window[-1][0] for window in windows if len(window) == card.window])
+        monitoring.positions(site).inc(len(scans))
+        edges = np.cumsum([0, *map(len, windows)])
+        return locator.estimate(rssi_dbm, np.array(time_s), edges[:-1], edges[1:] - 1).positions()

@@ -22,6 +22,7 @@ def test_a_code_works_once_however_it_is_typed_and_the_token_stays_private(serve
             redeem_code(settings, server.url, spent, "other")
 
 
+@pytest.mark.usefixtures("either_database")
 def test_a_name_is_taken_over_only_by_a_code_issued_for_it(server, settings):
     first, code = redeem_code(settings, server.url, server.invite(), "raspberrypi"), server.invite()
     with pytest.raises(ApiError, match="another --name"):

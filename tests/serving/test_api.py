@@ -37,6 +37,17 @@ def test_scans_sent_one_by_one_through_two_workers_agree_with_locate(api, start_
     assert np.abs(answers - located(api, scans)).max() < 1e-3
 
 
+@pytest.mark.parametrize("budget_bytes", [0, 1 << 20])
+def test_sites_share_a_cache_that_keeps_one_window_a_device_at_most(
+    api, scans, office_model, monkeypatch, budget_bytes
+):
+    monkeypatch.setattr("radiofix.serving.row_cache.MAX_BYTES", budget_bytes)
+    api.promote(office_model(), 1, "empty")
+    answers = [xyz(api("scans", {"scans": [scan]}, site=site))[0] for scan in scans for site in ("office", "empty")]
+    assert np.abs(answers - located(api, scans).repeat(2, axis=0)).max() < 1e-3
+    assert len(api.worker.recorder._cache._rows) == (budget_bytes and 2 * (Locator(office_model()).card.window - 1))
+
+
 def test_scans_out_of_order_are_answered_in_the_order_sent(api, scans):
     assert np.abs(xyz(api("scans", {"scans": scans[::-1]}))[::-1] - located(api, scans)).max() < 1e-3
     assert api("devices").json()["devices"][0]["time"] == scans[-1]["time"]

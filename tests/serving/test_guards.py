@@ -60,7 +60,7 @@ def test_a_token_over_its_rate_does_not_slow_another(api, monkeypatch):
     assert api("devices", token=api.token(Role.READER)).status_code == 200
 
 
-def test_past_the_device_limit_known_devices_carry_on(api, settings):
+def test_past_the_device_limit_known_devices_carry_on(either_database, api, settings):
     save_site(settings, Site(name="office", max_devices=2))
     assert [api("scans", scans(*names)).status_code for names in ("a", "ab", "c", "ab")] == [200, 200, 422, 200]
     api("devices/b", method="DELETE")
@@ -130,7 +130,7 @@ def test_with_the_registry_down_a_restart_serves_the_last_champion(settings, off
         assert serving.get("office").model.version == 7
 
 
-def test_a_device_is_exported_whole_and_erased_without_a_trace(api, settings, monkeypatch):
+def test_a_device_is_exported_whole_and_erased_without_a_trace(either_database, api, settings, monkeypatch):
     monkeypatch.setattr("radiofix.records.CHUNK", 2)
     name = "o'brien-phone"
     api("scans", scans(name, "other", count=5, time=100))
@@ -143,7 +143,7 @@ def test_a_device_is_exported_whole_and_erased_without_a_trace(api, settings, mo
     assert not any(name.encode() in path.read_bytes() for path in settings.home.glob("radiofix.db*"))
 
 
-def test_a_server_expires_old_scans_by_itself(api, start_api):
+def test_a_server_expires_old_scans_by_itself(either_database, api, start_api):
     api("scans", scans("old"))
     api.worker.recorder.database.execute("UPDATE scans SET received_s = received_s - 31 * 86400")
     api("scans", scans("replayed", time=0))
