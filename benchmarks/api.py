@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -37,6 +37,7 @@ from radiofix.sites import Site, create_site
 from radiofix.tokens import Role, create_token
 
 HERE = Path(__file__).parent
+HTTP = httpx.Client(timeout=120)
 SECONDS, CONNECTIONS = int(os.environ.get("SECONDS_EACH", 8)), 32
 
 
@@ -78,7 +79,9 @@ def locate_bodies(size: int) -> list[dict]:
     return [{"tracks": tracks[start : start + size]} for start in range(0, len(tracks) - size, max(1, size // 8))]
 
 
-def wrk(url: str, bodies: list[dict], token: str = "", pause_ms: float = 0) -> dict[str, float]:
+def wrk(
+    url: str, bodies: list[dict], token: str = "", pause_ms: float = 0, paths: Sequence[str] = ()
+) -> dict[str, float]:
     with tempfile.NamedTemporaryFile() as file:
         file.write(msgspec.json.Encoder().encode_lines(bodies).replace(b'"TICK"', b"TICK"))
         file.flush()
@@ -96,9 +99,7 @@ def wrk(url: str, bodies: list[dict], token: str = "", pause_ms: float = 0) -> d
             ]
             environment = {**os.environ, "PAUSE_MS": str(pause_ms), "START_S": str(wrk.clock_s)}
             cpu_s = servers_cpu_s()
-            output = subprocess.check_output(
-                [*command, url, "--", file.name, str(pause_ms)], env=environment, text=True
-            )
+            output = subprocess.check_output([*command, url, "--", file.name, *paths], env=environment, text=True)
             figures = json.loads(output.splitlines()[-1])
             wrk.clock_s += 5 * figures["per_s"] * seconds / len(bodies) + 1
     return figures | {"server_cpu_us": 1e6 * (servers_cpu_s() - cpu_s) / (figures["per_s"] * SECONDS)}
@@ -188,7 +189,7 @@ def main(scratch: Path, parts: list[str]) -> None:
                     {"scans": [{"device": f"{devices}-{n}", "time": "TICK", "rssi": heard[n % len(heard)]}]}
                     for n in range(devices)
                 ]
-                fill_windows(url, token, bodies)
+                fill_windows(url, token, "tracker", bodies)
                 figures = wrk(f"{url}/v1/sites/tracker/scans", bodies, token)
                 family = psutil.Process(server.pid).children(recursive=True)
                 memory_mb = sum(process.memory_info().rss for process in family) / 1e6
@@ -211,16 +212,14 @@ def main(scratch: Path, parts: list[str]) -> None:
             )
 
 
-def fill_windows(url: str, token: str, bodies: list[dict]) -> None:
+def fill_windows(url: str, token: str, site: str, bodies: list[dict]) -> None:
     """Give every device a full window of history, as devices that have been live for a while have."""
-    window = Registry(Settings.load(), "tracker").locator(1).card.window
+    window = Registry(Settings.load(), site).locator(1).card.window
     for _ in range(window):
         wrk.clock_s += 5
         scans = [{**body["scans"][0], "time": wrk.clock_s} for body in bodies]
         headers = {"authorization": f"Bearer {token}"}
-        httpx.post(
-            f"{url}/v1/sites/tracker/scans", json={"scans": scans}, headers=headers, timeout=120
-        ).raise_for_status()
+        HTTP.post(f"{url}/v1/sites/{site}/scans", json={"scans": scans}, headers=headers).raise_for_status()
     wrk.clock_s += 5
 
 

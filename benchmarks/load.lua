@@ -1,6 +1,6 @@
 -- For wrk: posts each line of a file in turn, with TICK replaced by a rising number. Prints one JSON line.
--- Arguments: the file, and the mean pause in milliseconds between a connection's requests.
-local bodies, sent, pause_ms = {}, 0, 0
+-- Arguments: the file, then any paths to take turns with. PAUSE_MS is the mean pause between a connection's requests.
+local bodies, paths, sent, pause_ms = {}, {}, 0, tonumber(os.getenv("PAUSE_MS"))
 
 function init(args)
   wrk.method = "POST"
@@ -8,17 +8,17 @@ function init(args)
     local before, after = line:match("^(.*)TICK(.*)$")
     bodies[#bodies + 1] = before and { before, after } or wrk.format(nil, nil, nil, line)
   end
-  pause_ms = tonumber(args[2])
+  for index = 2, #args do paths[index - 1] = args[index] end
 end
 
 function request()
   sent = sent + 1
   local body = bodies[sent % #bodies + 1]
   if type(body) == "string" then return body end
-  return wrk.format(nil, nil, nil, body[1] .. string.format("%.3f", tonumber(os.getenv("START_S")) + sent * 5 / #bodies) .. body[2])
+  return wrk.format(nil, paths[sent % math.max(#paths, 1) + 1], nil, body[1] .. string.format("%.3f", tonumber(os.getenv("START_S")) + sent * 5 / #bodies) .. body[2])
 end
 
-if tonumber(os.getenv("PAUSE_MS")) > 0 then
+if pause_ms > 0 then
   function delay() return math.floor(2 * pause_ms * math.random() + 0.5) end
 end
 
