@@ -52,7 +52,6 @@ def add_sites(names: list[str]) -> None:
 def stored_bytes(settings: Settings) -> int:
     with closing(connect(settings)) as database:
         if settings.database_url:
-            database.execute("VACUUM")
             return database.execute("SELECT pg_total_relation_size('scans')").fetchone()[0]
         return database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
 
@@ -81,7 +80,7 @@ def measure(name: str, sites: list[str], token: str, stores: Path) -> None:
         def count() -> int:
             return database.execute("SELECT count(*) FROM scans").fetchone()[0]
 
-        before = count(), postgres_cpu_s(stores), stored_bytes(Settings.load())
+        before = count(), postgres_cpu_s(stores)
         figures = wrk(url, bodies, token, paths=paths)
         added = count() - before[0]
         database_us = 1e6 * (postgres_cpu_s(stores) - before[1]) / added
@@ -91,7 +90,7 @@ def measure(name: str, sites: list[str], token: str, stores: Path) -> None:
             **figures,
             database_cpu_us=database_us,
             devices_per_core=round(PERIOD_S * 1e6 / (figures["server_cpu_us"] + database_us)),
-            bytes_per_scan=round((stored_bytes(Settings.load()) - before[2]) / added),
+            bytes_per_scan=round(stored_bytes(Settings.load()) / count()),
             sent_bytes=len(json.dumps(heard, separators=",:")) // len(heard),
             memory_mb=sum(process.memory_info().rss for process in family) / 1e6,
             ready_s=ready_s,

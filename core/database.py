@@ -4,7 +4,7 @@ Queries are plain SQL that both accept, with `?` or `?1` for values. `radiofix.m
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -39,7 +39,7 @@ class Database(Protocol):
     def each(self, query: str, rows: Sequence[Sequence[object]]) -> list[list[Any]]:
         """What the query gives for each row of values, in one round trip."""
 
-    def begin(self, sites: Iterable[str]) -> None: ...
+    def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None: ...
     def commit(self) -> None: ...
     def rollback(self) -> None: ...
     def format_version(self) -> int:
@@ -68,9 +68,12 @@ def connect(settings: Settings) -> Database:
 
 
 @contextmanager
-def transaction(database: Database, *sites: str) -> Iterator[None]:
-    """All or nothing, with these sites' write lock held from the start so that what is read of them stays true."""
-    database.begin(sites)
+def transaction(database: Database, *sites: str, devices: Collection[tuple[str, str]] = ()) -> Iterator[None]:
+    """All or nothing, with these sites locked from the start so that what is read of them stays true.
+
+    Given `devices`, as pairs of site and name, others may meanwhile write the rows of other devices.
+    """
+    database.begin(sites, devices)
     try:
         yield
         database.commit()

@@ -1,7 +1,7 @@
 """PostgreSQL behind the `Database` interface. A lost connection is made again at the next statement."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count
@@ -16,6 +16,8 @@ from radiofix.errors import DatabaseError, InputError
 from radiofix.storage import check_format
 
 Result = TypeVar("Result")
+MAX_DEVICE_LOCKS = 200  # in one transaction; by default the server has room for 6,400 in all
+_LOCK = "SELECT count(pg_advisory_xact_lock{}(hashtextextended(name, 0))) FROM unnest(?::text[]) name"
 # A machine that vanishes is given up on within seconds: by this end, and by the server, which then frees its locks.
 _PATIENCE = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 _SESSION = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_user_timeout = 10000"
@@ -57,13 +59,15 @@ class Postgres:
 
         return self._run(pipelined, query.startswith("SELECT")) if rows else []
 
-    def begin(self, sites: Iterable[str]) -> None:
-        """Writers of one site take turns, so its rows are numbered in the order in which they can be read."""
+    def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None:
+        """Sites before devices, and each in order, so that no two writers wait for one another."""
+        narrow = 0 < len(devices) <= MAX_DEVICE_LOCKS
         self._run(lambda cursor: cursor.execute("BEGIN"), harmless=True)
         self._begun = True
         try:
-            for site in sorted(sites) or [""]:
-                self.execute("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"site {site}",))
+            self.execute(_LOCK.format("_shared" * narrow), [sorted(f"site {site}" for site in sites) or ["no site"]])
+            if narrow:
+                self.execute(_LOCK.format(""), [sorted(f"device {site} {name}" for site, name in devices)])
         except BaseException:
             self.rollback()
             raise

@@ -1,7 +1,7 @@
 """SQLite, as the embedded database and a collector's spool use it."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ class Sqlite(sqlite3.Connection):
         if not self.format_version():
             self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
-    def begin(self, sites: Iterable[str]) -> None:
+    def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None:
         self.execute("BEGIN IMMEDIATE")  # one lock serves every site
 
     def each(self, query: str, rows: Sequence[Sequence[object]]) -> list[list[Any]]:

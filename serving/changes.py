@@ -22,8 +22,8 @@ _decode = msgspec.msgpack.Decoder(dict[str, set[str] | None]).decode
 class Changes:
     """Without Valkey, any device may have moved at any time."""
 
-    def announce(self, site: str, devices: Iterable[str]) -> None:
-        """After a commit. It never waits."""
+    def announce(self, devices: Iterable[tuple[str, str]]) -> None:
+        """Pairs of site and device, after a commit. It never waits."""
 
     def take(self, site: str) -> set[str] | None:
         """The devices announced since the last call, or None if that is not known."""
@@ -49,10 +49,11 @@ class ValkeyChanges(Changes):
         self._listening = False
         threading.Thread(target=self._exchange, daemon=True, name="changes").start()
 
-    def announce(self, site: str, devices: Iterable[str]) -> None:
+    def announce(self, devices: Iterable[tuple[str, str]]) -> None:
         with self._lock:
-            if len(self._outgoing[site]) <= MAX_NAMES:
-                self._outgoing[site].update(devices)
+            for site, name in devices:
+                if len(self._outgoing[site]) <= MAX_NAMES:
+                    self._outgoing[site].add(name)
 
     def take(self, site: str) -> set[str] | None:
         with self._lock:

@@ -51,7 +51,7 @@ class Joiner:
         """One commit for all the requests."""
         times_s: dict[tuple[str, str], list[float]] = defaultdict(list)
         replies = []
-        with self.recorder.writing({job.site for job in jobs}) as champions:
+        with self.recorder.writing([(job.site, job.readings) for job in jobs]) as champions:
             for job in jobs:
                 stored = self.database.each(_INSERT, [_row(job, reading) for reading in job.readings])
                 new = list(compress(job.readings, stored))
@@ -60,11 +60,10 @@ class Joiner:
                     if reading.time_known:
                         times_s[job.site, reading.device].append(job.time_s(reading))
             received_s = max(job.received_s for job in jobs)
-            changed: dict[str, list[Stored]] = defaultdict(list)
+            changed: list[Stored] = []
             for (site, device), new_s in times_s.items():
-                changed[site] += _Device(self.recorder, site, device, champions[site], received_s).join(new_s)
-            for site, scans in changed.items():
-                self.recorder.place(site, champions[site], scans)
+                changed += _Device(self.recorder, site, device, champions[site], received_s).join(new_s)
+            self.recorder.place(changed, champions)
         return replies
 
 
@@ -140,7 +139,7 @@ class _Device:
         """The scans of these bins, and the later joined scans whose windows hold one of them."""
         query = f"SELECT seq, time_s, rssi FROM scans WHERE {_JOINED} AND time_s < ? ORDER BY time_s LIMIT ?"
         return [
-            Stored(seq, self.key[1], time_s, msgspec.json.decode(rssi))
+            Stored(seq, *self.key, time_s, msgspec.json.decode(rssi))
             for start_s, next_s in zip(starts_s, [*starts_s[1:], float("inf")], strict=True)
             for seq, time_s, rssi in self.execute(
                 query, (*self.key, start_s, start_s + self.history_s + 1, next_s, self.window)

@@ -3,22 +3,25 @@
 A position depends on the database alone, so restarts, model swaps, late scans and other workers cannot change it.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 
 import msgspec
 import numpy as np
 
 from radiofix.database import Database, among, transaction, upsert
+from radiofix.models.card import Card
 from radiofix.models.locator import BATCH
-from radiofix.scans import DeviceScan, Position, ScansReply, unix_seconds
+from radiofix.scans import DeviceScan, Position, Reading, ScansReply, unix_seconds
 from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion, Champions
 from radiofix.serving.changes import Changes
 from radiofix.serving.row_cache import RowCache
+
+Serving = dict[str, Champion | None]  # by site
+Window = list[tuple[int, float]]  # the `seq` and time of its scans, newest first
 
 _INSERT = (
     "INSERT INTO scans (site, device, id, time_s, received_s, rssi, truth) VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -50,6 +53,7 @@ class ScansJob:
 @dataclass(frozen=True, slots=True)
 class Stored:
     seq: int
+    site: str
     device: str
     time_s: float
     rssi: dict[str, float | None]
@@ -61,46 +65,45 @@ class Recorder:
     def __init__(self, database: Database, champions: Champions, changes: Changes | None = None) -> None:
         self.database, self.champions, self._changes = database, champions, changes or Changes()
         self._cache = RowCache()
-        self._placed: list[tuple[str, list[Stored]]] = []  # in the open transaction
 
     def record(self, jobs: Sequence[ScansJob]) -> list[ScansReply]:
         """One commit, and so one disk flush, for all the requests."""
-        with self.writing({job.site for job in jobs}) as champions:
+        with self.writing([(job.site, job.scans) for job in jobs]) as champions:
             return self._record(jobs, champions)
 
     @contextmanager
-    def writing(self, sites: Iterable[str]) -> Iterator[dict[str, Champion | None]]:
-        """A transaction, with the model that each site has throughout it."""
-        champions = {site: self.champions.get(site) for site in sites}
-        self._placed = []
+    def writing(self, sent: Sequence[tuple[str, Sequence[DeviceScan | Reading]]]) -> Iterator[Serving]:
+        """A transaction for what was sent to these sites, with the model that each has throughout it."""
+        champions = {site: self.champions.get(site) for site, _ in sent}
+        devices = {(site, item.device) for site, items in sent for item in items}
+        # Training takes truth in by `seq`, so a site's rows with truth must be committed in that order.
+        has_truth = any(item.truth for _, items in sent for item in items)
         try:
-            with transaction(self.database, *champions):
+            with transaction(self.database, *champions, devices=() if has_truth else devices):
                 yield champions
         except BaseException:
             self._cache.clear()  # the numbers of scans that were rolled back will be given out again
             raise
-        for site, scans in self._placed:
-            self._changes.announce(site, (scan.device for scan in scans))
+        self._changes.announce(devices)
 
-    def place(self, site: str, champion: Champion | None, scans: list[Stored]) -> dict[int, Position]:
+    def place(self, scans: list[Stored], champions: Serving) -> dict[int, Position]:
         """Locate stored scans, and store their positions."""
-        positions: dict[int, Position] = {}
-        for start in range(0, len(scans), BATCH):  # the windows of a whole backlog would not fit in memory
-            part = scans[start : start + BATCH]
-            positions |= zip([scan.seq for scan in part], self._locate(site, champion, part), strict=True)
+        positions = {scan.seq: Position(status="no_model") for scan in scans if not champions[scan.site]}
+        waiting = [(scan, champion) for scan in scans if (champion := champions[scan.site])]
+        waiting.sort(key=lambda pair: pair[0].site)
+        for start in range(0, len(waiting), BATCH):  # the windows of a whole backlog would not fit in memory
+            part = waiting[start : start + BATCH]
+            windows = self.database.each(_WINDOW, [_window_key(scan, champion.locator.card) for scan, champion in part])
+            for _, group in groupby(zip(part, windows, strict=True), key=lambda item: item[0][0].site):
+                pairs, of_site = zip(*group, strict=True)
+                positions |= self._locate(pairs[0][1], [scan for scan, _ in pairs], of_site)
         updates = [(_encode(position), seq) for seq, position in positions.items()]
         self.database.executemany("UPDATE scans SET position = ? WHERE seq = ?", updates)
-        self._placed.append((site, scans))
         return positions
 
-    def _record(self, jobs: Sequence[ScansJob], champions: dict[str, Champion | None]) -> list[ScansReply]:
-        new: dict[str, list[Stored]] = defaultdict(list)
+    def _record(self, jobs: Sequence[ScansJob], champions: Serving) -> list[ScansReply]:
         stored = self._insert(jobs)
-        for job, rows in zip(jobs, stored, strict=True):
-            new[job.site] += filter(None, rows)
-        positions: dict[int, Position] = {}
-        for site, scans in new.items():
-            positions |= self.place(site, champions[site], scans)
+        positions = self.place([row for rows in stored for row in rows if row], champions)
         replies = []
         for job, rows in zip(jobs, stored, strict=True):
             answers = [
@@ -131,7 +134,7 @@ class Recorder:
         stored: list[Stored | None] = []
         latest = []
         for (job, scan, time_s), found in zip(sent, self.database.each(_INSERT, rows), strict=True):
-            stored.append(Stored(found[0][0], scan.device, time_s, scan.rssi) if found else None)
+            stored.append(Stored(found[0][0], job.site, scan.device, time_s, scan.rssi) if found else None)
             latest += [(job.site, scan.device, seq, min(time_s, job.received_s)) for (seq,) in found]
         self.database.executemany(_LATEST, latest)
         in_order = iter(stored)
@@ -141,12 +144,8 @@ class Recorder:
         query = "SELECT position FROM scans WHERE site = ? AND device = ? AND id = ?"
         return _decode_position(self.database.execute(query, (site, scan.device, scan.id)).fetchone()[0])
 
-    def _locate(self, site: str, champion: Champion | None, scans: list[Stored]) -> list[Position]:
-        if champion is None:
-            return [Position(status="no_model")] * len(scans)
-        locator, card = champion.locator, champion.locator.card
-        keys = [(site, one.device, one.time_s - card.history_s - 1, one.time_s, one.seq, card.window) for one in scans]
-        windows = self.database.each(_WINDOW, keys)  # newest first
+    def _locate(self, champion: Champion, scans: list[Stored], windows: Sequence[Window]) -> dict[int, Position]:
+        site, locator, card = champion.site, champion.locator, champion.locator.card
         seqs, time_s = zip(*chain.from_iterable(map(reversed, windows)), strict=True)
         missing = self._cache.missing(site, locator.encode, seqs)
         rssi = {scan.seq: scan.rssi for scan in scans if scan.seq in missing}
@@ -158,4 +157,9 @@ class Recorder:
         rssi_dbm = self._cache.take(seqs, spent=[window[-1][0] for window in windows if len(window) == card.window])
         monitoring.positions(site).inc(len(scans))
         edges = np.cumsum([0, *map(len, windows)])
-        return locator.estimate(rssi_dbm, np.array(time_s), edges[:-1], edges[1:] - 1).positions()
+        positions = locator.estimate(rssi_dbm, np.array(time_s), edges[:-1], edges[1:] - 1).positions()
+        return {scan.seq: position for scan, position in zip(scans, positions, strict=True)}
+
+
+def _window_key(scan: Stored, card: Card) -> tuple[object, ...]:
+    return scan.site, scan.device, scan.time_s - card.history_s - 1, scan.time_s, scan.seq, card.window

@@ -30,7 +30,10 @@ class MlflowRegistry:
         return open_mlflow(self.settings)
 
     def champions(self) -> Mapping[str, int | None]:
-        models = [m for m in self.client.search_registered_models(max_results=1000) if SITE_NAME.fullmatch(m.name)]
+        pages = [self.client.search_registered_models(max_results=1000)]
+        while token := pages[-1].token:
+            pages.append(self.client.search_registered_models(max_results=1000, page_token=token))
+        models = [model for page in pages for model in page if SITE_NAME.fullmatch(model.name)]
         return {m.name: int(m.aliases[CHAMPION]) if CHAMPION in m.aliases else None for m in models}
 
     def download(self, site: str, version: int, into: Path) -> Path:

@@ -111,7 +111,7 @@ async def erase(call: Call) -> Removed:
     """Erase every stored scan, reading and survey visit of a device, for good."""
     with closing(connect(call.worker.settings)) as database:  # its own, so that scans are stored meanwhile
         removed = await asyncio.to_thread(erase_device, database, call.site.name, call.path["device"])
-    call.worker.changes.announce(call.site.name, [call.path["device"]])
+    call.worker.changes.announce([(call.site.name, call.path["device"])])
     return removed
 
 

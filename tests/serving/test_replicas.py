@@ -2,12 +2,13 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import msgspec
 import pytest
 
-from radiofix.database import connect
+from radiofix.database import connect, transaction
 from radiofix.errors import RefusedError
 from radiofix.locks import lock
 from radiofix.serving.board import Board
@@ -91,6 +92,17 @@ def test_a_lock_keeps_out_another_home_but_not_its_own_thread(settings, tmp_path
             (thread := threading.Thread(target=attempt)).start()
             thread.join()
     assert outcomes == ["refused", "taken"]
+
+
+def test_replicas_write_other_devices_side_by_side_and_one_device_or_any_truth_in_turn(replica, settings):
+    with closing(connect(settings)) as other, ThreadPoolExecutor() as pool:
+        for waits in (scan("busy"), scan("free", truth={"x": 1})):
+            with transaction(other, "office", devices=[("office", "busy")]):
+                assert replica("scans", scan("free")).status_code == 200
+                waiting = pool.submit(replica, "scans", waits)
+                until(lambda: other.execute("SELECT count(*) FROM pg_locks WHERE NOT granted").fetchone()[0])
+                assert not waiting.done()
+            assert waiting.result().status_code == 200
 
 
 def test_a_name_that_postgresql_cannot_hold_is_refused_by_itself(replica):
