@@ -161,6 +161,11 @@ def load_splits(
     """With `weigh`, newer training tracks are repeated, which makes them count for more in every method alike."""
     chosen = [dataset.split(split) for split in ("train", "validation", "gate")]
     if not all(chosen):
+        if emptied := {track.split for track in dataset.tracks} - {track.split for track in dataset.used}:
+            raise RefusedError(
+                f"Every {' and '.join(sorted(emptied))} track of {site!r} is excluded. Ingest another survey, or take "
+                "one back with `radiofix exclude --undo`."
+            )
         raise RefusedError(
             f"The survey of {site!r} is too small to train on, with {len({track.group for track in dataset.used})} "
             "walks and points: training, validation and the gate each need their own. Add more with `radiofix ingest`."

@@ -57,7 +57,11 @@ def new_tracks(readings: pd.DataFrame, known: Sequence[TrackRecord]) -> list[tup
 
 
 def _assign(new: Sequence[TrackRecord], known: Sequence[TrackRecord]) -> dict[str, Split]:
-    """Of every ten groups of a kind, one validates and one gates. The first three already fill all three splits."""
+    """Of every ten groups of a kind, one validates and one gates. The first three already fill all three splits.
+
+    A held-out split whose tracks have all been excluded gets the next group.
+    """
+    emptied = sorted({t.split for t in known} - {t.split for t in known if not t.excluded} - {"train"})
     splits = {track.group: track.split for track in known}
     counts = Counter(kind for kind, _ in {(track.kind, track.group) for track in known})
     for track in sorted(new, key=lambda track: hashlib.sha256(track.group.encode()).digest()):
@@ -66,6 +70,8 @@ def _assign(new: Sequence[TrackRecord], known: Sequence[TrackRecord]) -> dict[st
             turn = count - 1 if count < 10 else count % 10 - 8
             splits[track.group] = "validation" if turn == 0 else "gate" if turn == 1 else "train"
             counts[track.kind] += 1
+            if emptied and splits[track.group] == "train":
+                splits[track.group] = emptied.pop()
     return splits
 
 

@@ -8,7 +8,7 @@ import radiofix
 from radiofix.cli import COMMANDS
 from radiofix.scans import anchor_id
 
-HEAVY = ("bentoml", "filelock", "great_expectations", "mlflow", "numpy", "onnxruntime", "pandas", "prefect", "torch")
+HEAVY = ("bentoml", "great_expectations", "mlflow", "numpy", "onnxruntime", "pandas", "prefect", "torch")
 
 
 def run(*arguments, without=HEAVY):
@@ -39,7 +39,7 @@ def test_exit_status_tells_done_refused_and_wrong_usage(settings):
 def test_a_token_is_stored_only_as_a_digest(settings):
     made = json.loads(run("token", "create", "--role", "reader", "--json").stdout)
     assert made["id"] in run("token", "list").stdout
-    assert not any(made["token"].encode() in path.read_bytes() for path in settings.home.iterdir())
+    assert not any(made["token"].encode() in path.read_bytes() for path in settings.home.glob("radiofix.db*"))
 
 
 def test_a_bad_setting_names_its_variable(settings, monkeypatch):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from radiofix.database import connect
-from radiofix.errors import NotFoundError, RadiofixError
+from radiofix.errors import NotFoundError, RadiofixError, RefusedError
 from radiofix.flows import promotion, training
 from radiofix.flows.datasets import current_dataset, exclude_tracks, load_splits
 from radiofix.flows.ingesting import check_and_store
@@ -167,3 +167,13 @@ def test_an_alert_that_cannot_be_delivered_is_sent_later_in_order(home, webhook)
     for alerts in ([Alert("hooked", "drift", "first")], [Alert("hooked", "drift", "second")], []):
         send_alerts(home, site, *alerts)
     assert [message["text"] for message in webhook.messages] == ["first", "first", "second"]
+
+
+def test_a_split_that_exclusion_empties_is_named_and_the_next_survey_fills_it(settings, office_files):
+    walks = sorted(office_files.iterdir())
+    check_and_store(settings, "lab", read_survey(walks[:6]))
+    dataset, _ = exclude_tracks(settings, "lab", [current_dataset(settings, "lab").split("gate")[0].id], undo=False)
+    with pytest.raises(RefusedError, match="Every gate track"):
+        load_splits(settings, "lab", dataset)
+    check_and_store(settings, "lab", read_survey(walks[6:7]))
+    assert len(load_splits(settings, "lab", current_dataset(settings, "lab")).gate) == 200
