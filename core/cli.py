@@ -17,6 +17,9 @@ COMMANDS = {
     "demo": ("flows.demo", "Run the whole loop on a simulated building."),
     "up": ("serving.commands", "Start the API, MLflow, Prefect and the schedules."),
     "serve": ("serving.commands", "Start the API alone."),
+    "worker": ("flows.upkeep.commands", "Start a worker alone, which runs the schedules."),
+    "mlflow": ("serving.commands", "Start MLflow's UI alone."),
+    "prefect": ("serving.commands", "Start Prefect's server alone."),
     "site": ("commands.site", "Create, list and configure sites."),
     "zone": ("commands.zone", "Draw zones as polygons, or teach them to a tag."),
     "ingest": ("flows.commands", "Read, check and store a survey."),
@@ -100,10 +103,13 @@ def root(context: typer.Context, version: bool = typer.Option(False, "--version"
 def main() -> None:
     try:
         app(prog_name="radiofix")
-    except ModuleNotFoundError as error:
-        extra = "cluster" if str(error.name).partition(".")[0] in CLUSTER_MODULES else "platform"
-        sys.exit(f"This command needs {error.name}: install the {extra} extra, `pip install 'radiofix[{extra}]'`.")
-    except (RadiofixError, OSError, sqlite3.OperationalError) as error:
+    except ModuleNotFoundError as missing:
+        extra = "cluster" if str(missing.name).partition(".")[0] in CLUSTER_MODULES else "platform"
+        sys.exit(f"This command needs {missing.name}: install the {extra} extra, `pip install 'radiofix[{extra}]'`.")
+    except Exception as caught:
+        known = isinstance(caught, RadiofixError | OSError | sqlite3.OperationalError)
+        if (error := caught if known else import_module("radiofix.outages").outage_behind(caught)) is None:
+            raise
         if "--json" in sys.argv:
             import_module("radiofix.console").show({"error": str(error)}, "", as_json=True)
         sys.exit(f"Error: {error}")

@@ -1,4 +1,4 @@
-"""How the frameworks are set up: their state under the home, behind one password."""
+"""How the frameworks are set up: their state in the home or the large stores, behind one password."""
 
 import logging
 import os
@@ -6,6 +6,8 @@ import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from radiofix.framework_databases import mlflow_uri
+from radiofix.locks import lock
 from radiofix.settings import Settings
 from radiofix.storage import Stored, replacing, storage_root
 from radiofix.telemetry import silence_telemetry
@@ -20,6 +22,8 @@ USER = "radiofix"  # the name to sign in to MLflow and Prefect with
 
 def password(settings: Settings) -> str:
     """What guards MLflow and Prefect, either of which can run code or swap the served model."""
+    if settings.password:
+        return settings.password
     from filelock import FileLock
 
     path = settings.folder() / "password"
@@ -47,10 +51,6 @@ def prefect_environment(settings: Settings) -> dict[str, str]:
     }
 
 
-def mlflow_uri(settings: Settings) -> str:
-    return f"sqlite:///{settings.folder('mlflow') / 'mlflow.db'}"
-
-
 def artifacts_folder(settings: Settings) -> Stored:
     return storage_root(settings) / "mlflow" / "artifacts"
 
@@ -60,16 +60,40 @@ def open_mlflow(settings: Settings) -> "MlflowClient":
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     import mlflow
-    from filelock import FileLock
 
     logging.getLogger("mlflow.store.db.utils").setLevel(logging.ERROR)
-    uri = mlflow_uri(settings)
+    uri, artifacts = mlflow_uri(settings), artifacts_folder(settings).as_uri()
     mlflow.set_tracking_uri(uri)
     mlflow.set_registry_uri(uri)
-    with FileLock(settings.folder("locks") / "mlflow"):  # the first use makes the tables, which must happen once
-        client = mlflow.MlflowClient()
+    with lock(settings, "mlflow"):  # the first use makes the tables, which must happen once
+        client = _current_client(uri)
         client.search_registered_models(max_results=1)
+        if not (settings.database_url or settings.storage_url):
+            _follow_the_home(client, uri, artifacts)
     return client
+
+
+def _current_client(uri: str) -> "MlflowClient":
+    """Tables that an earlier MLflow made are brought up to date."""
+    import mlflow.db
+
+    try:
+        return mlflow.MlflowClient()
+    except mlflow.MlflowException as error:
+        if "out-of-date database schema" not in str(error):
+            raise
+    mlflow.db.upgrade.callback(uri)
+    return mlflow.MlflowClient()
+
+
+def _follow_the_home(client: "MlflowClient", uri: str, artifacts: str) -> None:
+    """A home that was moved or copied uses its own artifacts, and not those at the old place."""
+    from radiofix.mlflow_tables import ARTIFACTS, one_moment, repoint_artifacts
+
+    places = (experiment.artifact_location for experiment in client.search_experiments())
+    if any(at.startswith("file:") and ARTIFACTS in at and not at.startswith(f"{artifacts}/") for at in places):
+        with one_moment(uri) as database:
+            repoint_artifacts(database, artifacts)
 
 
 def download_version(site: str, version: int, into: Path) -> Path:
@@ -80,7 +104,9 @@ def download_version(site: str, version: int, into: Path) -> Path:
 
 
 def running_prefect(settings: Settings) -> str | None:
-    """The API address of the Prefect server that `radiofix up` runs for this home, if it is running."""
+    """The API address of the Prefect server that is set, or else of the one that is running for this home."""
+    if settings.prefect_url:
+        return f"{settings.prefect_url.rstrip('/').removesuffix('/api')}/api"
     from filelock import FileLock, Timeout
 
     try:

@@ -19,13 +19,13 @@ Result = TypeVar("Result")
 MAX_DEVICE_LOCKS = 200  # in one transaction; by default the server has room for 6,400 in all
 _LOCK = "SELECT count(pg_advisory_xact_lock{}(hashtextextended(name, 0))) FROM unnest(?::text[]) name"
 # A machine that vanishes is given up on within seconds: by this end, and by the server, which then frees its locks.
-_PATIENCE = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+PATIENCE = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 _SESSION = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_user_timeout = 10000"
 
 
 def open_postgres(url: str) -> psycopg.Connection[Any]:
     try:
-        options: dict[str, Any] = _PATIENCE | conninfo_to_dict(url)
+        options: dict[str, Any] = PATIENCE | conninfo_to_dict(url)
     except psycopg.ProgrammingError:  # its message quotes the password
         raise InputError("RADIOFIX_DATABASE_URL is not of the form postgresql://USER:PASSWORD@HOST/NAME.") from None
     try:

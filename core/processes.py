@@ -45,8 +45,8 @@ class Server:
             return False
 
 
-def uvicorn_arguments(port: int, *app: str) -> list[str]:
-    return ["uvicorn", f"--host={LOOPBACK}", f"--port={port}", "--no-access-log", "--timeout-graceful-shutdown=3", *app]
+def uvicorn_arguments(port: int, *app: str, host: str = LOOPBACK) -> list[str]:
+    return ["uvicorn", f"--host={host}", f"--port={port}", "--no-access-log", "--timeout-graceful-shutdown=3", *app]
 
 
 class Running:
@@ -81,6 +81,12 @@ class Running:
         for name, child in self.children:
             if child.poll() is not None:
                 raise RadiofixError(f"{name} stopped. {self._where}")
+
+    def watch(self) -> None:
+        """Until a child stops, or a signal comes."""
+        while True:
+            self.check()
+            time.sleep(0.5)
 
     def stop(self) -> None:
         for _, child in self.children:

@@ -25,6 +25,9 @@ class Settings(msgspec.Struct, frozen=True):
     database_url: Annotated[str, msgspec.Meta(pattern="^postgresql://")] | None = None  # in place of SQLite
     storage_url: Annotated[str, msgspec.Meta(pattern=r"^s3://[\w.-]+(/[\w.-]+)*/?$")] | None = None  # for files
     valkey_url: Annotated[str, msgspec.Meta(pattern="^(redis|rediss|unix)://")] | None = None  # joins replicas' streams
+    prefect_url: Annotated[str, msgspec.Meta(pattern=r"^https?://[^\s@]+$")] | None = None  # of `radiofix prefect`
+    password: Annotated[str, msgspec.Meta(pattern="^[!-~]{16,}$")] | None = None  # of MLflow and Prefect
+    dask: Annotated[str, msgspec.Meta(pattern=r"^([1-9]\d*|(tcp|tls)://\S+)$")] | None = None  # processes or address
     url: str = "http://127.0.0.1:3000"  # where the client looks for the API
     token: str | None = None  # what the client sends
     certificate: Path | None = None  # the one certificate that the client trusts, in place of public authorities

@@ -12,6 +12,7 @@ from radiofix.models.duel import Finding, Side, duel
 from radiofix.models.locator import Locator
 from radiofix.models.metrics import latency_ms
 from radiofix.models.tracks import Tracks
+from radiofix.outages import raise_outage
 
 MAX_LATENCY_MS = 100.0  # a beacon's interval: a slower model cannot keep up with even one device
 PROBE_SCANS = 20
@@ -45,6 +46,7 @@ def _packaged(uri: str, locator: Locator, tracks: Tracks) -> Finding:
         scans = pd.DataFrame({"rssi": probe.heard(), "time": probe.time_s, "track": probe.track.astype(str)})
         answered_m = mlflow.pyfunc.load_model(uri).predict(scans)[["x", "y"]].to_numpy()
     except Exception as error:  # whatever goes wrong there would go wrong for a user
+        raise_outage(error)
         return Finding(False, f"The packaged model does not run: {error}")
     expected_m = np.array([[at.x, at.y] for at in locator.follow(probe).positions()], float)
     if not np.allclose(answered_m, expected_m, rtol=0, atol=1e-3, equal_nan=True):

@@ -5,6 +5,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from radiofix.errors import RadiofixError
 from radiofix.flows.prefect_server import use_prefect
+from radiofix.outages import PASSING
 from radiofix.settings import Settings
 
 _wait_for_server = use_prefect(Settings.load())  # a temporary server starts while Prefect is imported
@@ -15,7 +16,7 @@ from prefect.utilities.annotations import quote  # noqa: E402
 
 _wait_for_server()
 
-__all__ = ["flow", "step"]
+__all__ = ["flow", "step", "task"]
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -34,7 +35,9 @@ def step(
         persist_result=False,
         retries=len(retry_waits_s),
         retry_delay_seconds=list(retry_waits_s) or None,
-        retry_condition_fn=lambda _task, _run, state: not isinstance(state.data, RadiofixError),
+        retry_condition_fn=lambda _task, _run, state: (
+            isinstance(state.data, PASSING) or not isinstance(state.data, RadiofixError)
+        ),
     )
     def run(call: Any) -> Result:
         return call()  # Prefect has taken it out of the quote

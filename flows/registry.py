@@ -17,6 +17,7 @@ from radiofix.frameworks import CHAMPION, artifacts_folder, download_version, op
 from radiofix.locks import lock
 from radiofix.models.card import with_successors
 from radiofix.models.locator import ALL_CORES, Locator
+from radiofix.outages import raise_outage
 from radiofix.settings import Settings
 from radiofix.sites import load_site
 from radiofix.storage import Stored, on_disk, stored_at
@@ -63,6 +64,10 @@ class Registry:
     def __init__(self, settings: Settings, site: str) -> None:
         self.settings, self.site, self.config = settings, site, load_site(settings, site)
         self.client = open_mlflow(settings)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A Dask worker opens it with its own settings."""
+        return _opened_here, (self.site,)
 
     def lock(self) -> AbstractContextManager[object]:
         """Held while the site's experiment, versions or aliases change."""
@@ -136,7 +141,8 @@ class Registry:
             )
         try:
             return read_version(self.client, self.site, number)
-        except (MlflowException, OverflowError):
+        except (MlflowException, OverflowError) as error:
+            raise_outage(error)
             raise NotFoundError(f"{self.site!r} has no version {number}. See `radiofix models {self.site}`.") from None
 
     def locator(self, number: int) -> Locator:
@@ -146,4 +152,9 @@ class Registry:
                 files = download_version(self.site, number, Path(folder))
                 return Locator(with_successors(files, self.config.successors), threads=ALL_CORES)
             except Exception as error:  # ONNX Runtime's errors share no other base
+                raise_outage(error)
                 raise RadiofixError(f"Version {number} of {self.site!r} does not load: {error}") from error
+
+
+def _opened_here(site: str) -> Registry:
+    return Registry(Settings.load(), site)

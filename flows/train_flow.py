@@ -47,6 +47,10 @@ class Trainer:
         registry = Registry(settings, site)
         return cls(registry, current_dataset(settings, site), registry.config.successors)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without its splits, which a Dask worker loads for itself."""
+        return Trainer, (self.registry, self.dataset, self.successors)
+
     @cached_property
     def splits(self) -> Splits:
         return step("load", load_splits)(self.registry.settings, self.registry.site, self.dataset, self.successors)

@@ -4,7 +4,8 @@ import base64
 import os
 import secrets
 
-from radiofix.frameworks import USER, artifacts_folder, mlflow_uri, open_mlflow, password
+from radiofix.framework_databases import mlflow_uri
+from radiofix.frameworks import USER, artifacts_folder, open_mlflow, password
 from radiofix.serving.http import Message, Receive, Send
 from radiofix.settings import Settings
 
@@ -21,7 +22,7 @@ from starlette.responses import PlainTextResponse  # noqa: E402
 
 _SIGN_IN = b"Basic " + base64.b64encode(f"{USER}:{password(_settings)}".encode())
 _CHALLENGE = PlainTextResponse(
-    "Sign in with the name and password that `radiofix up` printed.",
+    "Sign in with the name radiofix, and RADIOFIX_PASSWORD or the password in the home.",
     401,
     {"www-authenticate": 'Basic realm="radiofix"'},
 )

@@ -1,4 +1,4 @@
-"""The command lines of the three servers. MLflow and Prefect stay on loopback, whatever --host says."""
+"""The command lines of the three servers. Under `up`, MLflow and Prefect stay on loopback."""
 
 import atexit
 import shutil
@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from radiofix.errors import InputError
+from radiofix.framework_databases import prefect_database
 from radiofix.frameworks import prefect_environment
 from radiofix.ports import claim_port
 from radiofix.processes import LOOPBACK, Server, uvicorn_arguments
@@ -54,16 +55,16 @@ def announced_url(settings: Settings) -> str | None:
     return path.read_text() if path.exists() else None
 
 
-def mlflow_server(settings: Settings) -> Server:
-    port = claim_port(LOOPBACK, settings.mlflow_port, or_any=True)
-    return Server("MLflow", LOOPBACK, port, "/health", uvicorn_arguments(port, "radiofix.serving.mlflow_ui:app"))
+def mlflow_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool = True) -> Server:
+    port = claim_port(host, settings.mlflow_port, or_any_port)
+    return Server("MLflow", host, port, "/health", uvicorn_arguments(port, "radiofix.serving.mlflow_ui:app", host=host))
 
 
-def prefect_server(settings: Settings) -> Server:
-    port = claim_port(LOOPBACK, settings.prefect_port, or_any=True)
-    environment = prefect_environment(settings) | {"PREFECT_UI_API_URL": f"http://{LOOPBACK}:{port}/api"}
-    arguments = uvicorn_arguments(port, "--factory", "prefect.server.api.server:create_app")
-    return Server("Prefect", LOOPBACK, port, "/api/health", arguments, environment)
+def prefect_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool = True) -> Server:
+    port = claim_port(host, settings.prefect_port, or_any_port)
+    environment = prefect_environment(settings) | prefect_database(settings) | {"PREFECT_UI_API_URL": "/api"}
+    arguments = uvicorn_arguments(port, "--factory", "prefect.server.api.server:create_app", host=host)
+    return Server("Prefect", host, port, "/api/health", arguments, environment)
 
 
 def _folder_in_memory() -> str:

@@ -1,5 +1,6 @@
 """Several methods on one split."""
 
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -7,7 +8,9 @@ import msgspec
 from radiofix.errors import InputError, RefusedError
 from radiofix.flows.locating import locate_files
 from radiofix.flows.orchestration import flow
+from radiofix.flows.parallel import side_by_side
 from radiofix.flows.train_flow import Trainer
+from radiofix.flows.training import Trained
 from radiofix.models.methods import load_method, method_options
 from radiofix.models.metrics import Metrics, latency_ms, measure
 from radiofix.models.options import MethodOptions
@@ -40,12 +43,14 @@ def compare_flow(
     """Every model is registered and none promoted. The best on the validation tracks comes first."""
     trainer, rows = Trainer.for_site(site, paths), []
     validation = trainer.splits.validation
+    options = options_of_each(methods, changes)
     with trainer.registry.run("compare") as parent:
-        for method, options in options_of_each(methods, changes).items():
-            try:
-                trained = trainer.train(method, options, parent.id)
-            except RefusedError as error:
-                note(f"{method} is left out. {error}")
+        with side_by_side(trainer.registry.settings, len(options)) as crew:
+            jobs = [partial(_train, trainer, method, options[method], parent.id) for method in options]
+            outcomes = crew.run("train", jobs)
+        for method, trained in zip(options, outcomes, strict=True):  # here, where the test files are
+            if isinstance(trained, RefusedError):
+                note(f"{method} is left out. {trained}")
                 continue
             locator = trainer.registry.locator(trained.version)
             judged = locate_files(locator, test, trainer.registry.config).metrics() if test else trained.metrics
@@ -56,3 +61,10 @@ def compare_flow(
     if not rows:
         raise RefusedError("None of these methods can train on this survey.")
     return sorted(rows, key=lambda row: row.validation.error)
+
+
+def _train(trainer: Trainer, method: str, options: MethodOptions, parent: str) -> Trained | RefusedError:
+    try:
+        return trainer.train(method, options, parent)
+    except RefusedError as error:
+        return error

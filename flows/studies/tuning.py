@@ -1,8 +1,10 @@
 """A search over a method's settings, judged on the validation tracks so that the gate stays untouched."""
 
-import shutil
 import tempfile
 import time
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -12,11 +14,13 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from radiofix.errors import InputError
 from radiofix.flows import training
 from radiofix.flows.orchestration import flow
+from radiofix.flows.parallel import side_by_side
 from radiofix.flows.train_flow import Trainer
 from radiofix.models.fitting import Fitted
 from radiofix.models.locator import ALL_CORES, Locator
 from radiofix.models.methods import DEFAULT_METHOD, method_options
 from radiofix.models.metrics import measure
+from radiofix.models.options import MethodOptions
 from radiofix.options import with_changes
 from radiofix.progress import note
 
@@ -51,6 +55,24 @@ class Tuned(training.Trained, frozen=True):
         return f"Best of {self.trials} trials: {winner} ({errors}).\n{super().__str__()}"
 
 
+@dataclass(frozen=True)
+class Attempt:
+    number: int
+    changes: dict[str, object]
+    error: float  # on the validation tracks
+    fitted: Fitted
+    files: dict[str, bytes]  # the model's, since it may have been fitted on another machine
+
+    def unpacked(self, into: Path) -> Fitted:
+        (folder := into / self.fitted.folder.name).mkdir()
+        for name, content in self.files.items():
+            (folder / name).write_bytes(content)
+        return replace(self.fitted, folder=folder)
+
+    def __str__(self) -> str:
+        return f"Trial {self.number}: validation error {self.error:.3f} with {self.changes or 'the defaults'}."
+
+
 @flow(name="tune", flow_run_name="tune-{site}", persist_result=False)
 def tune_flow(
     site: str,
@@ -63,44 +85,55 @@ def tune_flow(
 ) -> Tuned:
     """The first trial is the defaults. No trial starts that the usual trial's length would take past the budget."""
     trainer = Trainer.for_site(site, paths)
-    registry, splits = trainer.registry, trainer.splits
+    registry = trainer.registry
     method = method or DEFAULT_METHOD
     base = method_options(method, fixed)
     space = {key: values for key, values in SPACE.items() if key in base.__struct_fields__ and key not in fixed}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=base.seed, n_startup_trials=6))
     with registry.run(f"tune {method}") as parent, tempfile.TemporaryDirectory() as scratch:
-
-        def attempt(number: int, changes: dict[str, object]) -> tuple[float, Fitted]:
-            options = with_changes(base, changes)
-            with registry.run(f"trial {number}", parent=parent.id) as run:
-                run.log_parameters(msgspec.structs.asdict(options))
-                fitted = trainer.fit(method, options, Path(scratch) / str(number))
-                metrics = measure(Locator(fitted.folder, ALL_CORES).follow(splits.validation), splits.validation)
-                run.log_metrics([metrics.known()], "validation_")
-            note(f"Trial {number}: validation error {metrics.error:.3f} with {changes or 'the defaults'}.")
-            return metrics.error, fitted
-
-        started_s, trials = time.monotonic(), 1
-        default_error, best = attempt(1, {})
-        best_error, winning = default_error, {}
-        while space and trials < max_trials and (time.monotonic() - started_s) * (1 + 1 / trials) < budget_s:
-            trial, trials = study.ask(space), trials + 1
-            try:
-                error, fitted = attempt(trials, trial.params)
-            except InputError:  # it does not go with a key that the user fixed
-                study.tell(trial, state=optuna.trial.TrialState.FAIL)
-                continue
-            study.tell(trial, error)
-            if error < best_error:
-                best_error, winning, best, fitted = error, trial.params, fitted, best
-            shutil.rmtree(fitted.folder)
-        trained = trainer.register(parent, best, trainer.recipe(method, with_changes(base, winning)))
+        attempt = partial(_attempt, trainer, parent.id, method, base)
+        started_s, rounds, trials = time.monotonic(), 1, 1
+        if isinstance(first := attempt(1, {}), InputError):
+            raise first
+        best = first
+        note(str(first))
+        with side_by_side(registry.settings, (max_trials - 1) * bool(space)) as crew:
+            while space and trials < max_trials and (time.monotonic() - started_s) * (1 + 1 / rounds) < budget_s:
+                asked = [study.ask(space) for _ in range(min(crew.width, max_trials - trials))]
+                jobs = [partial(attempt, number, trial.params) for number, trial in enumerate(asked, trials + 1)]
+                rounds, trials = rounds + 1, trials + len(asked)
+                for trial, outcome in zip(asked, crew.run("trial", jobs), strict=True):
+                    if isinstance(outcome, InputError):  # it does not go with a key that the user fixed
+                        study.tell(trial, state=optuna.trial.TrialState.FAIL)
+                        continue
+                    note(str(outcome))
+                    study.tell(trial, outcome.error)
+                    best = min(best, outcome, key=attrgetter("error"))
+        recipe = trainer.recipe(method, with_changes(base, best.changes))
+        trained = trainer.register(parent, best.unpacked(Path(scratch)), recipe)
     trained = trainer.offer(trained, promote)
     return Tuned(
         **msgspec.structs.asdict(trained),
         trials=trials,
-        settings=winning,
-        default_error=default_error,
-        best_error=best_error,
+        settings=best.changes,
+        default_error=first.error,
+        best_error=best.error,
     )
+
+
+def _attempt(
+    trainer: Trainer, parent: str, method: str, base: MethodOptions, number: int, changes: dict[str, object]
+) -> Attempt | InputError:
+    validation = trainer.splits.validation
+    try:
+        options = with_changes(base, changes)
+        with trainer.registry.run(f"trial {number}", parent=parent) as run, tempfile.TemporaryDirectory() as scratch:
+            run.log_parameters(msgspec.structs.asdict(options))
+            fitted = trainer.fit(method, options, Path(scratch))
+            metrics = measure(Locator(fitted.folder, ALL_CORES).follow(validation), validation)
+            run.log_metrics([metrics.known()], "validation_")
+            files = {path.name: path.read_bytes() for path in fitted.folder.iterdir()}
+    except InputError as error:
+        return error
+    return Attempt(number, changes, metrics.error, fitted, files)

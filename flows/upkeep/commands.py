@@ -1,6 +1,7 @@
 """The commands that keep a site right."""
 
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -8,13 +9,15 @@ import msgspec
 import typer
 
 from radiofix.console import AsJson, Pairs, SiteName, show, table
+from radiofix.errors import RefusedError
 from radiofix.flows.commands import VersionNumber, open_registry
 from radiofix.frameworks import running_prefect
 from radiofix.models.methods import method_options
 from radiofix.options import parse_pairs
+from radiofix.processes import running
 from radiofix.progress import note
 from radiofix.settings import Settings
-from radiofix.sites import load_site
+from radiofix.sites import load_site, site_names
 
 
 def schedule(
@@ -66,6 +69,21 @@ def schedule(
         else retrain_flow(site, found.model, found.settings)
     )
     show(outcome, outcome.reason, as_json)
+
+
+def worker(as_json: AsJson = False) -> None:
+    """Start a worker alone, with its log on stderr. Each scheduled run goes to one of the workers."""
+    from radiofix.flows.prefect_server import use_prefect
+
+    settings = Settings.load()
+    if (url := running_prefect(settings)) is None:
+        raise RefusedError("A worker needs a Prefect server. Start `radiofix prefect`, and set RADIOFIX_PREFECT_URL.")
+    use_prefect(settings)()
+    site_names(settings)  # storage that is down or refuses the keys then fails here, and not in every run
+    with suppress(KeyboardInterrupt), running([], None) as group:
+        group.start("The worker", ["radiofix.flows.upkeep.worker"], {})
+        show({"prefect": url}, f"Working for {url}. Ctrl-C stops it.", as_json)
+        group.watch()
 
 
 def status(site: SiteName, as_json: AsJson = False) -> None:
