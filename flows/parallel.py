@@ -28,7 +28,7 @@ class OnDask(InTurn):
 
     def run(self, name: str, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         # Packed, since Prefect and Dask each search and copy a task's arguments.
-        remote = task(_unpack_and_run, name=name, cache_policy=None, persist_result=False)
+        remote = task(name=name, persist_result=False)(_unpack_and_run)
         futures = [self._runner.submit(remote, {"job": pickle.dumps(job)}) for job in jobs]
         return [future.result() for future in futures]
 

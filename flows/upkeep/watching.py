@@ -1,8 +1,11 @@
 """The flow that looks after every site, every few minutes."""
 
+from functools import partial
+
 import msgspec
 
 from radiofix.flows.orchestration import flow, step
+from radiofix.flows.parallel import side_by_side
 from radiofix.flows.registry import Registry, Run
 from radiofix.flows.upkeep.alerts import Alert, send_alerts
 from radiofix.flows.upkeep.health import check_health
@@ -24,15 +27,21 @@ class Ringing(Stamped, frozen=True):
 @flow(name="watch", persist_result=False)
 def watch_flow() -> None:
     settings = Settings.load()
-    failures: list[Exception] = []
-    for site in site_names(settings):
-        for name, job in (("check", watch_site), ("prune", prune_site)):
-            try:
-                step(f"{name} {site}", job)(Registry(settings, site))
-            except Exception as error:  # one site's trouble must not leave the others unwatched
-                failures.append(error)
+    jobs = [partial(_look_after, site) for site in site_names(settings)]
+    with side_by_side(settings, len(jobs)) as crew:
+        failures = [failure for found in crew.run("site", jobs) for failure in found]
     if failures:
         raise ExceptionGroup("Not every site could be looked after.", failures)
+
+
+def _look_after(site: str) -> list[Exception]:
+    failures = []
+    for name, job in (("check", watch_site), ("prune", prune_site)):
+        try:
+            step(f"{name} {site}", job)(Registry(Settings.load(), site))
+        except Exception as error:  # one site's trouble must not leave the others unwatched
+            failures.append(error)
+    return failures
 
 
 def watch_site(registry: Registry) -> None:
