@@ -38,6 +38,8 @@ COMMANDS = {
     "exclude": ("flows.upkeep.commands", "Leave a bad track or an outdated survey out of training."),
     "rebuild": ("flows.upkeep.commands", "Train a version again from its recorded data and settings."),
     "prune": ("flows.upkeep.commands", "Remove old scans, versions and runs now."),
+    "backup": ("flows.backups.commands", "Copy everything into a folder, while it runs."),
+    "restore": ("flows.backups.commands", "Put a backup into an empty home, or into the large stores."),
     "compare": ("flows.studies.commands", "Train several methods on one split, and print one table."),
     "tune": ("flows.studies.commands", "Search a method's settings within a time budget."),
     "anchors": ("flows.studies.commands", "Show which anchors matter, and where another would help."),

@@ -103,6 +103,11 @@ def download_version(site: str, version: int, into: Path) -> Path:
     return Path(download_artifacts(f"models:/{site}/{version}", dst_path=str(into))) / "data" / MODEL_FILES
 
 
+def has_prefect(settings: Settings) -> bool:
+    """False only where Prefect has never run, so that there is no schedule to start it for."""
+    return bool(settings.prefect_url or settings.database_url or (settings.home / "prefect" / "prefect.db").exists())
+
+
 def running_prefect(settings: Settings) -> str | None:
     """The API address of the Prefect server that is set, or else of the one that is running for this home."""
     if settings.prefect_url:

@@ -12,6 +12,7 @@ from radiofix.settings import Settings
 from radiofix.sites import site_folder
 from radiofix.storage import Stamped, read_document, write_document
 
+JOURNAL_FILE = "journal.json"
 Action = Literal["promoted", "forced", "rolled back", "moved in MLflow", "refused", "held"]
 acting: ContextVar[str | None] = ContextVar("acting", default=None)  # who asked, when it was through the API
 
@@ -58,7 +59,7 @@ class Journal(Stamped, frozen=True):
 
 def load_journal(settings: Settings, site: str, champion: int | None) -> Journal:
     """The stored journal, brought up to date with the alias, which is the only truth."""
-    path = site_folder(settings, site) / "journal.json"
+    path = site_folder(settings, site) / JOURNAL_FILE
     journal = read_document(path, Journal) if path.exists() else Journal()
     if champion is None or journal.replay()[0][-1:] == [champion]:
         return journal
@@ -68,4 +69,4 @@ def load_journal(settings: Settings, site: str, champion: int | None) -> Journal
 
 
 def save_journal(settings: Settings, site: str, journal: Journal) -> None:
-    write_document(site_folder(settings, site) / "journal.json", journal)
+    write_document(site_folder(settings, site) / JOURNAL_FILE, journal)

@@ -5,7 +5,7 @@ A lock is freed when its holder dies. The thread that holds one may take it agai
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from radiofix.settings import Settings
 
@@ -20,7 +20,7 @@ def lock(settings: Settings, name: str, timeout_s: float | None = None) -> Itera
     if key in _held:
         yield _held[key]
         return
-    with (_advisory if settings.database_url else _file)(settings, name, timeout_s) as _held[key]:
+    with (_advisory if settings.database_url else _file)(settings, [name], timeout_s) as _held[key]:
         try:
             yield _held[key]
         finally:
@@ -28,15 +28,24 @@ def lock(settings: Settings, name: str, timeout_s: float | None = None) -> Itera
 
 
 @contextmanager
-def _file(settings: Settings, name: str, timeout_s: float | None) -> Iterator[StillHeld]:
+def lock_all(settings: Settings, names: list[str]) -> Iterator[None]:
+    """On one connection, however many they are. The holder may not take them again."""
+    with (_advisory if settings.database_url else _file)(settings, sorted(names), None):
+        yield
+
+
+@contextmanager
+def _file(settings: Settings, names: list[str], timeout_s: float | None) -> Iterator[StillHeld]:
     from filelock import FileLock
 
-    with FileLock(settings.folder("locks") / name, -1 if timeout_s is None else timeout_s):
+    with ExitStack() as stack:
+        for name in names:
+            stack.enter_context(FileLock(settings.folder("locks") / name, -1 if timeout_s is None else timeout_s))
         yield lambda: True
 
 
 @contextmanager
-def _advisory(settings: Settings, name: str, timeout_s: float | None) -> Iterator[StillHeld]:
+def _advisory(settings: Settings, names: list[str], timeout_s: float | None) -> Iterator[StillHeld]:
     import psycopg
 
     from radiofix.postgres import failure, open_postgres
@@ -50,7 +59,8 @@ def _advisory(settings: Settings, name: str, timeout_s: float | None) -> Iterato
     with closing(open_postgres(str(settings.database_url))) as connection:
         try:
             connection.execute(f"SET lock_timeout = {0 if timeout_s is None else max(1, round(1000 * timeout_s))}")
-            connection.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [f"lock {name}"])
+            for name in names:
+                connection.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [f"lock {name}"])
         except psycopg.errors.LockNotAvailable:
             raise TimeoutError(f"The lock {name!r} is held elsewhere.") from None
         except psycopg.OperationalError as error:

@@ -19,11 +19,27 @@ def copy_tables(source: Settings, target: Settings) -> dict[str, int]:
         with engine(source).begin() as reading, engine(target).begin() as writing:
             old, new = _tables(reading), _tables(writing)
             names = sorted(old.keys() & new.keys())
-            if used := [name for name in names if writing.execute(select(new[name]).limit(1)).first()]:
+            if used := _used(writing, {name: new[name] for name in names}):
                 raise RefusedError(f"The database to copy into already has {', '.join(used)}. Give an empty one.")
             return {name: _copy(reading, old[name], writing, new[name]) for name in names}
     except DBAPIError as error:  # SQLAlchemy's own message quotes the rows
         raise DatabaseError(f"The tables could not be copied: {str(error.orig).splitlines()[0]}") from None
+
+
+def tables_in_use(settings: Settings) -> list[str]:
+    connect(settings).close()
+    with engine(settings).begin() as connection:
+        return _used(connection, _tables(connection))
+
+
+def clear_tables(settings: Settings) -> None:
+    with engine(settings).begin() as connection:
+        for table in _tables(connection).values():
+            connection.execute(table.delete())
+
+
+def _used(connection: Connection, tables: dict[str, Table]) -> list[str]:
+    return [name for name in sorted(tables) if connection.execute(select(tables[name]).limit(1)).first()]
 
 
 def _tables(connection: Connection) -> dict[str, Table]:

@@ -8,6 +8,7 @@ import msgspec
 from radiofix.database import connect
 from radiofix.flows.promotion import journal_of
 from radiofix.flows.registry import Registry, Run
+from radiofix.locks import lock
 from radiofix.records import Removed, expire
 from radiofix.storage import remove_files
 
@@ -27,7 +28,7 @@ class Pruned(msgspec.Struct, frozen=True):
 def prune_site(registry: Registry) -> Pruned:
     with closing(connect(registry.settings)) as database:
         records = expire(database, registry.config)
-    with registry.lock():
+    with lock(registry.settings, "pruning"), registry.lock():  # a backup holds the first
         keep, versions = registry.config.keep_versions, registry.versions()
         needed = {*journal_of(registry).replay()[0][-keep:], *registry.aliases().values()}
         old = [version for version in versions[:-keep] if version.version not in needed]

@@ -79,6 +79,22 @@ def find_schedule(site: str) -> Schedule | None:
     )
 
 
+def pauses(site: str) -> tuple[bool, bool]:
+    """Whether the whole schedule, and whether its cron line alone, is switched off in Prefect's UI."""
+    deployment = _deployment(site)
+    return (deployment.paused, any(not one.active for one in deployment.schedules)) if deployment else (False, False)
+
+
+def pause(site: str, whole: bool, cron: bool) -> None:
+    if (deployment := _deployment(site)) is None:
+        return
+    with get_client(sync_client=True) as client:
+        if whole:
+            client.pause_deployment(deployment.id)
+        for one in deployment.schedules if cron else ():
+            client.update_deployment_schedule(deployment.id, one.id, active=False)
+
+
 def remove_schedule(site: str) -> None:
     if (deployment := _deployment(site)) is None:
         raise NotFoundError(f"{site!r} has no schedule.")

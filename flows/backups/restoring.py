@@ -1,0 +1,79 @@
+"""Puts a backup into the stores that the settings name."""
+
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from radiofix.errors import RefusedError
+from radiofix.flows.backups.manifest import FILES, Contents, KeptSchedule, verified
+from radiofix.framework_databases import mlflow_uri
+from radiofix.frameworks import artifacts_folder, has_prefect, open_mlflow
+from radiofix.mlflow_tables import copy_mlflow, is_unused, one_moment, repoint_artifacts
+from radiofix.settings import Settings
+from radiofix.sites import site_names
+from radiofix.snapshots import clear_tables, copy_tables, tables_in_use
+from radiofix.storage import copy_file, files_under, remove_files, storage_root
+
+DATABASES = ("radiofix.db", "mlflow/mlflow.db")
+
+
+def restore_backup(settings: Settings, folder: Path, replace: bool) -> Contents:
+    """The backup is only read. Sites appear last, so no schedule or command meets half of one."""
+    if folder.is_relative_to(settings.home / "sites") or settings.home.is_relative_to(folder):
+        raise RefusedError(f"The home {settings.home} and the backup overlap. Set RADIOFIX_HOME to another folder.")
+    manifest = verified(folder)
+    names, root = list(manifest.sha256), storage_root(settings)
+    with tempfile.TemporaryDirectory(dir=settings.folder()) as scratch:
+        # Opening a database brings it up to this release, which must not happen to the backup's own.
+        copy = Settings(Path(scratch))
+        for name in DATABASES:
+            copy_file(folder / name, copy.home / name)
+        open_mlflow(copy)
+        open_mlflow(settings)
+        if (held := _what_is_there(settings, folder)) and not replace:
+            raise RefusedError(f"This installation already has {held}. Restore into an empty one, or use --replace.")
+        old_sites = site_names(settings)
+        _set_schedules(settings, old_sites, manifest.contents.schedules)  # first: it fails if Prefect is away
+        if replace:
+            for part in FILES:
+                remove_files(root / part)
+            remove_files(settings.home / "served")
+            clear_tables(settings)
+        files = [name for name in names if name.startswith(tuple(f"{part}/" for part in FILES))]
+        last = {f"sites/{site}/site.json" for site in manifest.contents.sites}
+        for name in files:
+            if name not in last:
+                copy_file(folder / name, root / name)
+        with one_moment(mlflow_uri(copy)) as reading, one_moment(mlflow_uri(settings)) as writing:
+            copy_mlflow(reading, writing)
+            repoint_artifacts(writing, artifacts_folder(settings).as_uri())
+        copy_tables(copy, settings)
+    for name in names:
+        if name.startswith("tls/") or (name == "password" and not (settings.home / name).exists()):
+            copy_file(folder / name, settings.home / name)
+    for name in last:
+        copy_file(folder / name, root / name)
+    return manifest.contents
+
+
+def _what_is_there(settings: Settings, folder: Path) -> str:
+    with one_moment(mlflow_uri(settings)) as database:
+        held = [] if is_unused(database) else ["models or runs"]
+    held += ["sites"] * bool(files_under(storage_root(settings) / "sites")) + tables_in_use(settings)
+    ours, theirs = (home / "tls" / "certificate.pem" for home in (settings.home, folder))
+    if ours.exists() and theirs.exists() and ours.read_bytes() != theirs.read_bytes():
+        held.append("another TLS certificate")
+    return ", ".join(held)
+
+
+def _set_schedules(settings: Settings, old_sites: list[str], kept: list[KeptSchedule]) -> None:
+    if not kept and not (old_sites and has_prefect(settings)):
+        return
+    from radiofix.flows.upkeep import schedules
+
+    for site in filter(schedules.find_schedule, old_sites):
+        schedules.remove_schedule(site)
+    for one in kept:
+        schedules.save_schedule(schedule := msgspec.convert(one.schedule, schedules.Schedule))
+        schedules.pause(schedule.site, one.paused, one.cron_paused)
