@@ -12,9 +12,9 @@ from radiofix.ports import claim_port
 
 
 class Home:
-    def __init__(self, path):
+    def __init__(self, path, settings=()):
         self.path = path
-        self.environment = {**os.environ, "RADIOFIX_HOME": str(path)}
+        self.environment = {**os.environ, **dict(settings), "RADIOFIX_HOME": str(path)}
 
     def run(self, *arguments, status=0):
         """The command's JSON result."""
@@ -26,13 +26,13 @@ class Home:
 
     @contextmanager
     def start(self, *arguments, port=None):
-        """Run `up` or `serve` until the block ends. Yields the process, with the addresses it printed as `urls`."""
-        port = port or claim_port("127.0.0.1", 0)
-        command = [sys.executable, "-m", "radiofix", *arguments, f"--port={port}", "--json"]
+        """Run a server until the block ends. Yields the process, with the addresses it printed as `urls`."""
+        listening = [] if arguments[0] == "worker" else [f"--port={port or claim_port('127.0.0.1', 0)}"]
+        command = [sys.executable, "-m", "radiofix", *arguments, *listening, "--json"]
         with subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE) as process:
             try:
                 process.urls = json.loads(process.stdout.readline())
-                assert "api" in process.urls, process.urls
+                assert "error" not in process.urls, process.urls
                 yield process
             finally:
                 process.terminate()
@@ -41,6 +41,12 @@ class Home:
 @pytest.fixture
 def home(tmp_path):
     return Home(tmp_path / "home")
+
+
+@pytest.fixture(scope="session")
+def new_home(tmp_path_factory):
+    """new_home(settings) stands for another machine, which has only those in its environment."""
+    return lambda settings=(): Home(tmp_path_factory.mktemp("machine") / "home", settings)
 
 
 @pytest.fixture(scope="session")
