@@ -1,7 +1,10 @@
-"""`python -m radiofix.flows.upkeep.worker`: the Prefect worker that `radiofix up` starts to run the schedules."""
+"""`python -m radiofix.flows.upkeep.worker`: the Prefect worker that `radiofix up` and `radiofix worker` start."""
 
 import asyncio
 import os
+import socket
+import time
+import traceback
 from datetime import timedelta
 
 from radiofix.flows.upkeep.schedules import POOL, deploy
@@ -12,10 +15,17 @@ from prefect.client.schemas.schedules import IntervalSchedule
 from prefect.workers.process import ProcessWorker
 
 RUNS_AT_ONCE = 3  # a long training leaves room for the watch, and for one more site
+NAME = f"{socket.gethostname()}-{os.getpid()}"
 
 if __name__ == "__main__":
     # Its runs inherit both: a low priority, and one core left to the API.
     os.nice(10)
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) - 1)))
-    deploy("watch", "sites", IntervalSchedule(interval=timedelta(seconds=Settings.load().watch_s)), {}, [])
-    asyncio.run(ProcessWorker(POOL, name=POOL, limit=RUNS_AT_ONCE, prefetch_seconds=1).start())
+    while True:
+        try:
+            deploy("watch", "sites", IntervalSchedule(interval=timedelta(seconds=Settings.load().watch_s)), {}, [])
+            asyncio.run(ProcessWorker(POOL, name=NAME, limit=RUNS_AT_ONCE, prefetch_seconds=1).start())
+            break
+        except Exception:  # Prefect's worker gives up on its server after some minutes, which would end `up`
+            traceback.print_exc()
+            time.sleep(10)
