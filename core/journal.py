@@ -2,6 +2,7 @@
 
 import getpass
 import time
+from collections.abc import Container
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Literal
@@ -41,6 +42,10 @@ class Journal(Stamped, frozen=True):
 
     def plus(self, decision: Decision) -> "Journal":
         return Journal((*self.decisions, decision))
+
+    def before(self, others: Container[int]) -> int | None:
+        """The version that a rollback serves: the latest champion among `others`."""
+        return next((version for version in reversed(self.replay()[0]) if version in others), None)
 
     def replay(self) -> tuple[list[int], set[int]]:
         """The line of champions that a rollback walks back along, the present one last; and those rolled back."""

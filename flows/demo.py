@@ -7,12 +7,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
 
+import httpx
 import msgspec
 import numpy as np
 import typer
@@ -22,10 +24,13 @@ from radiofix.console import AsJson, say, show
 from radiofix.errors import RadiofixError
 from radiofix.ports import claim_port
 from radiofix.progress import note
-from radiofix.simulation.office import office_radio, office_walk
+from radiofix.simulation.office import FLOORS, office_radio, office_walk
+from radiofix.simulation.office_plan import MARGIN_M, METRES_PER_PX, office_plan_png
+from radiofix.simulation.radio import Radio
 from radiofix.simulation.recording import Recording
 
 SITE, DEVICE = "demo", "walker"
+CROWD = (DEVICE, "cart-1", "cart-2", "cleaner", "laptop", "robot", "trolley", "visitor")
 SURVEY_WALKS, WALK_S = 30, 180
 QUICK = ["--model", "tcn", "--set", "epochs=20", "--set", "kernels=64"]  # about ten seconds of training
 RADIOFIX = [sys.executable, "-m", "radiofix"]
@@ -41,11 +46,12 @@ class Walked(msgspec.Struct):
 
 def demo(
     stay: Annotated[
-        bool | None, typer.Option("--stay/--exit", help="Keep serving afterwards.  [default: on a terminal]")
+        bool | None, typer.Option("--stay/--exit", help="Go on to the console, until Ctrl-C.  [default: on a terminal]")
     ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the console in the browser.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Survey a simulated office, train, serve, and follow a simulated collector. Nothing is left behind."""
+    """Survey a simulated office, train, serve, and end on the live map. Nothing is left behind."""
     started_s = time.monotonic()
     stay = sys.stdin.isatty() and not as_json if stay is None else stay
     radio, random = office_radio(), np.random.default_rng(0)
@@ -58,7 +64,7 @@ def demo(
         note("Starting the API, MLflow and Prefect.")
         with _up() as urls:
             note(_run("train", SITE, str(Path(scratch) / "survey"), *QUICK)["reason"])
-            token = _run("token", "create", "--role", "admin")["token"]
+            token = _run("token", "create", "--role", "admin", "--name", "demo")["token"]
             with Client(urls["api"], token) as client:
                 while client.locate(SITE, []).model is None:
                     time.sleep(0.1)
@@ -66,14 +72,37 @@ def demo(
                 summary = f"Simulated walk of {walked.n} scans: mean error {walked.mean_m:.2f} m"
                 show(walked, f"{summary}, {walked.floor_accuracy:.0%} on the right floor.", as_json)
                 if stay:
+                    _open_console(urls["api"], token, browser)
                     password = (Path(scratch) / "home" / "password").read_text()
+                    note(f"For another browser: RADIOFIX_HOME={Path(scratch) / 'home'} radiofix token create --role admin")
                     note(f"MLflow: {urls['mlflow']}  Prefect: {urls['prefect']}  Sign in as radiofix:{password}")
-                    curl = f"curl -H 'Authorization: Bearer {token}' {urls['api']}/v1/sites/{SITE}/devices"
-                    note(f"The walk goes on until Ctrl-C. Try:\n  {curl}")
-                    while True:
-                        for scan in office_walk(radio, random, 3600).scans(DEVICE):
-                            client.send(SITE, [msgspec.structs.replace(scan, time=None)])
-                            time.sleep(1)
+                    note("The simulated devices walk until Ctrl-C.")
+                    _walk_on(client, radio, random)
+
+
+def _open_console(url: str, token: str, browser: bool) -> None:
+    """With a plan on each floor, and a challenger on its way for the models page."""
+    with httpx.Client(base_url=f"{url}/v1", headers={"authorization": f"Bearer {token}"}, timeout=60) as api:
+        placement = {"metres_per_px": METRES_PER_PX, "x": -MARGIN_M, "y": -MARGIN_M}
+        for floor in range(FLOORS):
+            api.put(f"sites/{SITE}/plans/{floor}/picture", content=office_plan_png()).raise_for_status()
+            api.put(f"sites/{SITE}/plans/{floor}", json=placement).raise_for_status()
+        api.post(f"sites/{SITE}/jobs", json={"kind": "train", "model": "wknn", "promote": False}).raise_for_status()
+
+        def link() -> str:
+            return str(api.post("links", json={"url": f"{url}/#/{SITE}/live"}).raise_for_status().json()["url"])
+
+        # With no display, Python would start a text browser in this terminal.
+        if browser and (sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}):
+            webbrowser.open(link())
+        note(f"The console, by a link that signs one browser in within ten minutes:\n  {link()}")
+
+
+def _walk_on(client: Client, radio: Radio, random: np.random.Generator) -> None:
+    while True:
+        for scans in zip(*(office_walk(radio, random, 1800).scans(device) for device in CROWD), strict=True):
+            client.send(SITE, [msgspec.structs.replace(scan, time=None) for scan in scans])
+            time.sleep(1)
 
 
 def _follow(client: Client, walk: Recording, started_s: float, quiet: bool) -> Walked:

@@ -44,13 +44,10 @@ def rollback(registry: Registry, why: str = "") -> Decision:
     with registry.lock():
         champion = registry.version(None).version
         others = {version.version for version in registry.versions()} - {champion}
-        earlier = [version for version in journal_of(registry).replay()[0] if version in others]
-        if not earlier:
+        if (earlier := journal_of(registry).before(others)) is None:
             raise RefusedError(f"{registry.site!r} had no champion before version {champion} to roll back to.")
-        registry.locator(earlier[-1])
-        return _record(
-            registry, Decision("rolled back", earlier[-1], f"{why} Version {champion} is rolled back.".strip())
-        )
+        registry.locator(earlier)
+        return _record(registry, Decision("rolled back", earlier, f"{why} Version {champion} is rolled back.".strip()))
 
 
 def journal_of(registry: Registry) -> Journal:

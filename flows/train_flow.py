@@ -11,6 +11,7 @@ from radiofix.flows import promotion, training
 from radiofix.flows.choice import better_method
 from radiofix.flows.datasets import Dataset, Splits, current_dataset, load_dataset, load_splits
 from radiofix.flows.hints import Hints
+from radiofix.flows.mapping import map_survey
 from radiofix.flows.orchestration import flow, step
 from radiofix.flows.recipes import Recipe, recipe_of
 from radiofix.flows.registry import Registry, Run
@@ -45,6 +46,7 @@ class Trainer:
         if uploads_waiting(settings, site):
             note(str(step("ingest uploads", ingest_uploads)(settings, site)))
         registry = Registry(settings, site)
+        map_survey(settings, site)
         return cls(registry, current_dataset(settings, site), registry.config.successors)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -67,6 +69,7 @@ class Trainer:
         return fitted
 
     def register(self, run: Run, fitted: Fitted, recipe: Recipe) -> Trained:
+        note(f"Evaluating and registering {recipe.method}.")
         training.log_inputs(self.registry, run, self.dataset, recipe)
         title = f"{self.registry.site}: {recipe.method}"
         metrics = step("evaluate", training.evaluate)(run, title, fitted, self.splits)

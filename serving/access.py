@@ -29,10 +29,15 @@ class Access:
             grant = self._grants[authorization] = self._find(authorization)
         return grant
 
-    def grant(self, authorization: bytes, roles: Collection[Role], site: str | None) -> Grant:
+    def allow(self, authorization: bytes, roles: Collection[Role]) -> Grant:
+        """By role alone, for what concerns no one site."""
         grant = self.identify(authorization)
         if grant.role not in roles:
             raise ApiError(403, f"A {grant.role} token cannot do this. It takes the role {' or '.join(roles)}.")
+        return grant
+
+    def grant(self, authorization: bytes, roles: Collection[Role], site: str | None) -> Grant:
+        grant = self.allow(authorization, roles)
         if grant.site is not None and grant.site != site:
             raise ApiError(403, f"This token is for the site {grant.site!r} alone.")
         return grant

@@ -9,19 +9,34 @@ from typing import Any
 from urllib.parse import unquote
 
 from radiofix.database import FAILURES
-from radiofix.errors import ApiError, InputError, UnreachableError
+from radiofix.errors import ApiError, InputError, NotFoundError, RefusedError, UnreachableError
 from radiofix.serving import find3, monitoring
-from radiofix.serving.calls import READERS, Call, Route
-from radiofix.serving.http import Message, Receive, Request, Send, send_body, send_json, send_problem, send_stream
+from radiofix.serving.calls import NOBODY, READERS, Call, Route, ServerCall
+from radiofix.serving.http import (
+    Message,
+    Receive,
+    Request,
+    Send,
+    send_body,
+    send_content,
+    send_json,
+    send_problem,
+    send_stream,
+)
 from radiofix.serving.monitoring import log
 from radiofix.serving.openapi import openapi_document
+from radiofix.serving.pages import PAGES
 from radiofix.serving.routes import ROUTES
 from radiofix.serving.worker import Worker
 
 HEALTH_PATHS = ("/readyz", "/livez", "/healthz")  # all that BentoML itself gets to answer
 OPENAPI_PATHS = ("/openapi.json", "/docs.json")  # the second is where BentoML's users look
-OPEN_BODY_BYTES = 4096  # all that is read from a caller without a token
-_PATTERNS = [(re.compile(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", route.full_path)), route) for route in ROUTES]
+OPEN_BODY_BYTES = 4096  # all that is read for a route with no site, of which some take no token
+_STATUSES: dict[type, int] = {InputError: 422, NotFoundError: 404, RefusedError: 409}
+_PATTERNS = [  # a `page` alone may lie in folders
+    (re.compile(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", route.full_path.replace("{page}", "(?P<page>.+)"))), route)
+    for route in (*ROUTES, *PAGES)
+]
 
 
 class Api:
@@ -67,21 +82,28 @@ class Api:
 
     async def _answer(self, route: Route, path: dict[str, str], request: Request, send: Send) -> None:
         worker = self._worker
-        if not route.roles and route.input:
-            reply = route.handle(worker, await request.json(route.input, OPEN_BODY_BYTES))
-            assert isinstance(reply, Awaitable)
-            return await send_json(send, await reply)
+        if "site" not in path:
+            return await self._answer_for_server(route, path, request, send)
         grant = worker.access.grant(request.authorization, route.roles, path["site"])
         worker.rates.admit(grant.id)
         call = Call(worker, grant, worker.access.site(path["site"]), path, None)
         if route.input:
-            call.input = request.query(route.input) if route.method == "GET" else await request.json(route.input)
+            call.input = await request.read(route.input)
         answer: Any = route.handle(call)
         if route.stream is None:
-            return await send_json(send, await answer)
+            return await (send_content if route.media else send_json)(send, await answer)
         check_token = partial(worker.access.grant, request.authorization, route.roles, path["site"])
         with worker.streams.held():
             await send_stream(send, _while_wanted(answer, request, check_token), route.stream)
+
+    async def _answer_for_server(self, route: Route, path: dict[str, str], request: Request, send: Send) -> None:
+        grant = NOBODY
+        if route.roles:
+            grant = self._worker.access.allow(request.authorization, route.roles)
+            self._worker.rates.admit(grant.id)
+        body = await request.read(route.input, OPEN_BODY_BYTES) if route.input else None
+        answer: Any = route.handle(ServerCall(self._worker, grant, request, path, body))
+        await (send_content if route.media else send_json)(send, await answer)
 
 
 @lru_cache(256)
@@ -103,8 +125,8 @@ def _match(method: str, raw_path: bytes) -> tuple[Route, dict[str, str]] | None:
 def _as_problem(error: Exception, route: str) -> ApiError:
     if isinstance(error, ApiError):
         return error
-    if isinstance(error, InputError):
-        return ApiError(422, str(error))
+    if status := next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None):
+        return ApiError(status, str(error))
     if isinstance(error, UnreachableError):
         return ApiError(503, f"{error} Send the request again.")
     if isinstance(error, FAILURES):

@@ -52,6 +52,9 @@ class Champions:
     def get(self, site: str) -> Champion | None:
         return self._serving.get(site)
 
+    def sites(self) -> list[str]:
+        return list(self._serving)
+
     def start(self) -> None:
         threading.Thread(target=self._watch, daemon=True, name="champions").start()
         self._refreshed.wait(PATIENCE_S)

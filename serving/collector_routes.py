@@ -6,11 +6,10 @@ import msgspec
 
 from radiofix.fleet import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
 from radiofix.scans import ReadingsReply, ReadingsRequest, Time, anchor_id, unix_seconds
-from radiofix.serving.calls import SENDERS, Call, Route
+from radiofix.serving.calls import SENDERS, Call, Route, ServerCall
 from radiofix.serving.fleet import record_heartbeat, redeem
 from radiofix.serving.joining import ReadingsJob
 from radiofix.serving.surveying import count_readings, site_orders, store_visit, withdraw_visit
-from radiofix.serving.worker import Worker
 from radiofix.visits import MAX_VISIT_S, Visit, VisitReply
 
 
@@ -18,9 +17,9 @@ class HeardQuery(msgspec.Struct, forbid_unknown_fields=True):
     since: Time
 
 
-async def enrol(worker: Worker, request: EnrolRequest) -> EnrolReply:
+async def enrol(call: ServerCall) -> EnrolReply:
     """Trade the secret of an enrolment code for a collector's token, once."""
-    return await worker.write(redeem, request)
+    return await call.worker.write(redeem, call.input)
 
 
 async def readings(call: Call) -> ReadingsReply:

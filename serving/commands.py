@@ -33,10 +33,12 @@ def up(host: Host = None, port: Port = None, workers: Workers = None, tls: Tls =
         servers += [] if settings.prefect_url else [prefect_server(settings)]
         with running(servers, settings.folder("logs")) as group:
             address.write_text(f"{settings.prefect_url or servers[-1].url}/api")
+            address.with_name("mlflow-url").write_text(servers[1].url)
             group.start("Schedules", ["radiofix.flows.upkeep.worker"], {})
             urls = {server.name: server.url for server in servers}
             text = (
                 f"{table(['server', 'address'], urls.items())}\n"
+                f"The console is at the API's address. `radiofix token create --role admin` makes a token for it.\n"
                 f"Sign in to MLflow as {USER}, and to Prefect with {USER}:PASSWORD.\n"
                 f"{_where_password_is(settings)} Ctrl-C stops everything."
             )

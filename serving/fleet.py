@@ -1,13 +1,18 @@
 """A site's collectors: their invitations, their tokens and their heartbeats."""
 
 import time
+from contextlib import closing
 
 import msgspec
 
-from radiofix.database import Database, transaction, upsert
-from radiofix.errors import ApiError, NotFoundError
+from radiofix.database import Database, connect, transaction, upsert
+from radiofix.errors import ApiError, InputError, NotFoundError
 from radiofix.fleet import EnrolReply, EnrolRequest, Heartbeat
-from radiofix.scans import anchor_id
+from radiofix.learning import refuse_secret
+from radiofix.pinning import new_code
+from radiofix.scans import MAX_NAME_CHARS, anchor_id
+from radiofix.serving.servers import announced_url
+from radiofix.settings import Settings
 from radiofix.tokens import Grant, Role, create_token, digest
 
 
@@ -24,6 +29,21 @@ class CollectorStatus(msgspec.Struct, kw_only=True):
     problems: list[str] = []
 
 
+class Invitation(msgspec.Struct):
+    code: str
+    url: str | None  # the server's address, as far as it knows
+    expires: float
+
+
+def issue_invitation(settings: Settings, site: str, name: str | None, fixed: bool, minutes: float) -> Invitation:
+    from radiofix.serving.certificates import certificate_files  # slow to import, for a command
+
+    code, expires_s = new_code(certificate_files(settings)[0].read_text()), time.time() + 60 * minutes
+    with closing(connect(settings)) as database:
+        add_invitation(database, code.secret, site, None if name is None else usable_name(name), fixed, expires_s)
+    return Invitation(str(code), announced_url(settings), expires_s)
+
+
 def add_invitation(database: Database, secret: str, site: str, name: str | None, fixed: bool, expires_s: float) -> None:
     with transaction(database):
         database.execute("DELETE FROM invitations WHERE expires_s < ?", (time.time(),))
@@ -35,7 +55,7 @@ def add_invitation(database: Database, secret: str, site: str, name: str | None,
 def redeem(database: Database, request: EnrolRequest) -> EnrolReply:
     """Only a code that was issued for a name can take that name over, which ends the token that held it."""
     with transaction(database):
-        query = "DELETE FROM invitations WHERE digest = ? AND expires_s > ? RETURNING site, name, fixed"
+        query = "DELETE FROM invitations WHERE digest = ? AND site != '' AND expires_s > ? RETURNING site, name, fixed"
         found = database.execute(query, (digest(request.secret), time.time())).fetchall()
         if not found:
             raise ApiError(401, "The code is unknown, used or expired. `radiofix invite SITE` issues another.")
@@ -84,6 +104,24 @@ def list_collectors(database: Database, site: str) -> list[CollectorStatus]:
             CollectorStatus(name=name, fixed=bool(fixed), revoked=bool(revoked), last_contact=contact_s, **said)
         )
     return found
+
+
+def enrol_tag(database: Database, site: str, tag: str, device: str | None) -> None:
+    refuse_secret(tag)
+    database.execute(
+        upsert("tags", "site id", "device"), (site, anchor_id(usable_name(tag)), usable_name(device or tag))
+    )
+
+
+def remove_tag(database: Database, site: str, tag: str) -> None:
+    if not database.execute("DELETE FROM tags WHERE site = ? AND id = ?", (site, anchor_id(tag))).rowcount:
+        raise NotFoundError(f"{site!r} has no tag {tag!r}. `radiofix tags {site}` lists them.")
+
+
+def usable_name(text: str) -> str:
+    if not (0 < len(text.strip()) <= MAX_NAME_CHARS and text.isprintable()):
+        raise InputError(f"{text[:60]!r} is not usable as a name: give 1 to {MAX_NAME_CHARS} printable characters.")
+    return text.strip()
 
 
 def _end_token(database: Database, site: str, name: str) -> bool:

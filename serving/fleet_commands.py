@@ -7,13 +7,16 @@ from typing import Annotated
 import typer
 
 from radiofix.console import AsJson, SiteName, show, table
-from radiofix.database import Database, connect, transaction, upsert
-from radiofix.errors import InputError, NotFoundError
-from radiofix.learning import refuse_secret
-from radiofix.pinning import new_code
-from radiofix.scans import MAX_NAME_CHARS, anchor_id
-from radiofix.serving.fleet import add_invitation, list_collectors, revoke_collector
-from radiofix.serving.servers import announced_url
+from radiofix.database import Database, connect, transaction
+from radiofix.scans import anchor_id
+from radiofix.serving.fleet import (
+    enrol_tag,
+    issue_invitation,
+    list_collectors,
+    remove_tag,
+    revoke_collector,
+    usable_name,
+)
 from radiofix.settings import Settings
 from radiofix.sites import load_site
 
@@ -26,17 +29,13 @@ def invite(
     as_json: AsJson = False,
 ) -> None:
     """Issue a code that enrols one collector. A code for a name in use replaces that collector."""
-    from radiofix.serving.certificates import certificate_files
-
-    settings, expires_s = Settings.load(), time.time() + 60 * minutes
-    with _database(site) as database:
-        code = new_code(certificate_files(settings)[0].read_text())
-        add_invitation(database, code.secret, site, None if name is None else _name(name), fixed, expires_s)
-    url = announced_url(settings)
+    settings = Settings.load()
+    invitation = issue_invitation(settings, load_site(settings, site).name, name, fixed, minutes)
+    url, code = invitation.url, invitation.code
     text = f"Within {minutes:g} minutes, run this on the Pi:\n  radiofix enrol {url or 'https://SERVER:3000'} {code}"
     if url is None or url.startswith("http:"):
         text += "\nPis can reach the server once it runs with `radiofix up --host 0.0.0.0`."
-    show({"code": str(code), "url": url, "expires": expires_s}, text, as_json)
+    show(invitation, text, as_json)
 
 
 def collectors(
@@ -74,12 +73,9 @@ def tags(
     """List, enrol or remove the tags that fixed collectors listen for."""
     with _database(site) as database, transaction(database, site):
         for tag, _, device in (text.partition("=") for text in add or ()):
-            refuse_secret(tag)
-            values = site, anchor_id(_name(tag)), _name(device or tag)
-            database.execute(upsert("tags", "site id", "device"), values)
+            enrol_tag(database, site, tag, device)
         for tag in remove or ():
-            if not database.execute("DELETE FROM tags WHERE site = ? AND id = ?", (site, anchor_id(tag))).rowcount:
-                raise NotFoundError(f"{site!r} has no tag {tag!r}. `radiofix tags {site}` lists them.")
+            remove_tag(database, site, tag)
         rows = database.execute("SELECT id, device FROM tags WHERE site = ? ORDER BY id", (site,)).fetchall()
     text = table(["id", "device"], rows) if rows else f"No tags yet. Run `radiofix tags {site} --add ID`."
     show([{"id": tag, "device": device} for tag, device in rows], text, as_json)
@@ -97,7 +93,7 @@ def discovered(
     with _database(site) as database, transaction(database, site):
         for anchor in ignore or ():
             query = "INSERT INTO ignored_anchors VALUES (?, ?) ON CONFLICT DO NOTHING"
-            database.execute(query, (site, anchor_id(_name(anchor))))
+            database.execute(query, (site, anchor_id(usable_name(anchor))))
         for anchor in allow or ():
             database.execute("DELETE FROM ignored_anchors WHERE site = ? AND anchor = ?", (site, anchor_id(anchor)))
         visits = dict(database.execute("SELECT anchor, count(*) FROM anchors WHERE site = ? GROUP BY anchor", (site,)))
@@ -115,9 +111,3 @@ def _database(site: str) -> closing[Database]:
     settings = Settings.load()
     load_site(settings, site)
     return closing(connect(settings))
-
-
-def _name(text: str) -> str:
-    if not (0 < len(text.strip()) <= MAX_NAME_CHARS and text.isprintable()):
-        raise InputError(f"{text[:60]!r} is not usable as a name: give 1 to {MAX_NAME_CHARS} printable characters.")
-    return text.strip()

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
+from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ import msgspec
 from radiofix.errors import ApiError
 from radiofix.scans import Problem
 from radiofix.serving.limits import Allowance
+from radiofix.serving.sessions import cookie_authorization
 from radiofix.zones import ZoneEvent
 
 Message = MutableMapping[str, Any]
@@ -21,13 +22,15 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Body = TypeVar("Body")
 
-EVENTS, LINES = "text/event-stream", "application/x-ndjson"
+JSON, EVENTS, LINES = "application/json", "text/event-stream", "application/x-ndjson"
+QUERIED = ("GET", "DELETE")
 MAX_BODY_BYTES = 32 << 20  # also after decompression
 # A list's length is checked only once it is decoded, and tiny values take far more memory than their bytes.
 MAX_VALUES, MAX_OBJECTS = 2_500_000, 300_000
 UPLOAD_S = 60.0
 _encoder = msgspec.json.Encoder()
 _LINE_BREAKS = re.compile("\x85|\u2028|\u2029".encode())  # JSON leaves them bare, and httpx splits lines at them
+_GUARDS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")]
 _HEADERS = {401: [(b"www-authenticate", b"Bearer")], 429: [(b"retry-after", b"1")], 503: [(b"retry-after", b"1")]}
 
 
@@ -41,7 +44,13 @@ class Request:
 
     @property
     def authorization(self) -> bytes:
-        return self.headers.get(b"authorization", b"")
+        return self.headers.get(b"authorization") or cookie_authorization(self.scope.get("method", "GET"), self.headers)
+
+    async def read(self, kind: Any, max_bytes: int = MAX_BODY_BYTES) -> Any:
+        """The query of a GET or a DELETE, and else the body: as it is for `bytes`, or as JSON."""
+        if self.scope["method"] in QUERIED:
+            return self.query(kind)
+        return await (self._body(max_bytes) if kind is bytes else self.json(kind, max_bytes))
 
     async def json(self, kind: type[Body], max_bytes: int = MAX_BODY_BYTES) -> Body:
         body = await self._body(max_bytes)
@@ -103,24 +112,48 @@ class Request:
         return chunk
 
 
+@dataclass(frozen=True)
+class Content:
+    """A reply that is not plain JSON, or that needs headers of its own."""
+
+    body: bytes
+    media: str
+    headers: Sequence[tuple[bytes, bytes]] = ()
+    cache: str = "no-store"
+    status: int = 200
+
+    @classmethod
+    def json(cls, value: object, *headers: tuple[bytes, bytes]) -> "Content":
+        return cls(_encoder.encode(value), JSON, headers)
+
+
 def _too_large(max_bytes: int) -> ApiError:
     limit = f"{max_bytes >> 20} MiB. Split it over several requests" if max_bytes >> 20 else f"{max_bytes} bytes"
     return ApiError(413, f"The body is over {limit}.")
 
 
-async def send_body(send: Send, body: bytes, media: str, status: int = 200) -> None:
-    headers = [(b"content-type", media.encode()), (b"content-length", b"%d" % len(body)), *_HEADERS.get(status, ())]
+async def send_body(
+    send: Send, body: bytes, media: str, status: int = 200, more: Sequence[tuple[bytes, bytes]] = ()
+) -> None:
+    headers = [(b"content-type", media.encode()), (b"content-length", b"%d" % len(body)), *more]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})
 
 
+def send_content(send: Send, content: Content) -> Awaitable[None]:
+    headers = [*content.headers, (b"cache-control", content.cache.encode()), *_GUARDS]
+    return send_body(send, content.body, content.media, content.status, headers)
+
+
 def send_json(send: Send, value: object) -> Awaitable[None]:
-    return send_body(send, _encoder.encode(value), "application/json")
+    return send_body(send, _encoder.encode(value), JSON)
 
 
 def send_problem(send: Send, error: ApiError) -> Awaitable[None]:
     problem = Problem(error.status, HTTPStatus(error.status).phrase, str(error))
-    return send_body(send, _encoder.encode(problem), "application/problem+json", error.status)
+    return send_body(
+        send, _encoder.encode(problem), "application/problem+json", error.status, _HEADERS.get(error.status, ())
+    )
 
 
 def _event(value: object) -> bytes:

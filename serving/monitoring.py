@@ -1,8 +1,11 @@
 """Prometheus metrics, and a log of one JSON object a line. Neither ever holds a token, a device or a position."""
 
 import logging
+import math
 import os
 import re
+import socket
+import time
 from datetime import UTC, datetime
 from functools import cache
 
@@ -23,13 +26,43 @@ requests, positions, champion = cache(_requests.labels), cache(_positions.labels
 log = logging.getLogger("radiofix")
 
 
+class RouteTraffic(msgspec.Struct):
+    within: list[int]  # how many requests took at most each of `bounds_s`, and last how many there were
+    failed: int = 0  # with a status from 500
+
+
+class Traffic(msgspec.Struct):
+    """Counts only rise. Two readings of one server give its rate and latency between them."""
+
+    server: str
+    time: float
+    bounds_s: tuple[float, ...]
+    routes: dict[str, RouteTraffic]
+
+
 def metrics_text() -> bytes:
-    """Of all workers. BentoML gives them a folder to share their figures in."""
+    return generate_latest(_of_all_workers())
+
+
+def traffic() -> Traffic:
+    routes: dict[str, RouteTraffic] = {}
+    bounds_s = [*_SECONDS, math.inf]
+    for sample in (sample for metric in _of_all_workers().collect() for sample in metric.samples):
+        if sample.name == "radiofix_request_seconds_bucket":
+            route = routes.setdefault(sample.labels["route"], RouteTraffic([0] * len(bounds_s)))
+            bound_s, count = float(sample.labels["le"]), int(sample.value)
+            route.within[bounds_s.index(bound_s)] += count
+            route.failed += count * (bound_s == math.inf and int(sample.labels["status"]) >= 500)
+    return Traffic(socket.gethostname(), time.time(), _SECONDS, routes)
+
+
+def _of_all_workers() -> CollectorRegistry:
+    """BentoML gives them a folder to share their figures in."""
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-        return generate_latest(REGISTRY)
+        return REGISTRY
     registry = CollectorRegistry()
     MultiProcessCollector(registry)
-    return generate_latest(registry)
+    return registry
 
 
 class JsonLines(logging.Formatter):

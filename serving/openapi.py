@@ -8,20 +8,21 @@ import msgspec
 from radiofix import __version__
 from radiofix.scans import Problem
 from radiofix.serving.calls import Route
+from radiofix.serving.http import JSON, QUERIED
 from radiofix.serving.routes import ROUTES
 
 
 def openapi_document() -> dict[str, Any]:
     kinds = [Problem, *(kind for route in ROUTES for kind in (route.input, route.reply) if kind)]
     references, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
-    reference = dict(zip(kinds, references, strict=True))
+    reference = dict(zip(kinds, references, strict=True)) | {bytes: {"type": "string", "format": "binary"}}
 
     def content(media: str, kind: type, description: str) -> dict[str, Any]:
         return {"description": description, "content": {media: {"schema": reference[kind]}}}
 
     def operation(route: Route) -> dict[str, Any]:
         names = re.findall(r"{(\w+)}", route.full_path)
-        media = route.stream or "application/json"
+        media = route.stream or route.media or JSON
         described: dict[str, Any] = {
             "operationId": route.handle.__name__,
             "summary": route.handle.__doc__,
@@ -36,11 +37,15 @@ def openapi_document() -> dict[str, Any]:
         }
         if not route.roles:
             described |= {"description": "Takes no token.", "security": []}
-        if route.input and route.method == "GET":
-            fields = schemas[route.input.__name__]["properties"]
-            described["parameters"] += [{"name": name, "in": "query", "schema": kind} for name, kind in fields.items()]
+        if route.input and route.method in QUERIED:
+            query = schemas[route.input.__name__]
+            described["parameters"] += [
+                {"name": name, "in": "query", "required": name in query["required"], "schema": kind}
+                for name, kind in query["properties"].items()
+            ]
         elif route.input:
-            described["requestBody"] = {"required": True, **content("application/json", route.input, "May be gzip.")}
+            media = "application/octet-stream" if route.input is bytes else JSON
+            described["requestBody"] = {"required": True, **content(media, route.input, "May be gzip.")}
         return described
 
     paths: dict[str, dict[str, Any]] = {}

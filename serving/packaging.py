@@ -14,6 +14,7 @@ from radiofix import migrations, models, serving
 from radiofix.errors import NotFoundError
 from radiofix.migrations import versions
 from radiofix.models.card import with_successors
+from radiofix.serving.pages import CONSOLE_FOLDER
 from radiofix.serving.registries import MlflowRegistry
 from radiofix.serving.servers import BENTO_FOLDER
 from radiofix.settings import Settings
@@ -43,6 +44,7 @@ def package_champion(settings: Settings, site: str) -> Packaged:
             target.mkdir(parents=True, exist_ok=True)
             for source in Path(package.__path__[0]).glob("*.py"):
                 shutil.copy(source, target)
+        shutil.copytree(CONSOLE_FOLDER, context / "radiofix" / "serving" / CONSOLE_FOLDER.name)
         bento = bentoml.bentos.build(
             "service:service",
             name=f"radiofix-{site.lower()}".rstrip("-_")[:63],

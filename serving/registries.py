@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from radiofix.frameworks import CHAMPION, download_version, open_mlflow
 from radiofix.settings import Settings
 from radiofix.sites import SITE_NAME
+from radiofix.versions import Version, read_versions
 
 
 class Registry(Protocol):
@@ -19,6 +20,9 @@ class Registry(Protocol):
 
     def download(self, site: str, version: int, into: Path) -> Path:
         """Fetch a version, and give the folder of its graph and card."""
+
+    def versions(self, site: str) -> list[Version]:
+        """All that are registered, oldest first."""
 
 
 class MlflowRegistry:
@@ -39,6 +43,9 @@ class MlflowRegistry:
     def download(self, site: str, version: int, into: Path) -> Path:
         return download_version(site, version, into)
 
+    def versions(self, site: str) -> list[Version]:
+        return read_versions(self.client, site)
+
 
 class FolderRegistry:
     """One model a site, in the folder SITE/VERSION: a packaged Bento's, or the copies of what was last served."""
@@ -51,6 +58,9 @@ class FolderRegistry:
 
     def download(self, site: str, version: int, into: Path) -> Path:
         return shutil.copytree(self.folder / site / str(version), into / "files")
+
+    def versions(self, site: str) -> list[Version]:
+        return []
 
     def keep(self, site: str, version: int, files: Path) -> None:
         """Make this the site's model. Workers may do so at the same time."""

@@ -29,7 +29,11 @@ from radiofix.serving.calls import READERS, SENDERS, Call, Route
 from radiofix.serving.collector_routes import COLLECTOR_ROUTES
 from radiofix.serving.http import EVENTS, LINES
 from radiofix.serving.locating import MANY_TRACKS, locate_many
+from radiofix.serving.model_routes import MODEL_ROUTES
 from radiofix.serving.recording import ScansJob
+from radiofix.serving.session_routes import SESSION_ROUTES
+from radiofix.serving.site_routes import SITE_ROUTES
+from radiofix.serving.survey_routes import SURVEY_ROUTES
 from radiofix.serving.worker import STREAM_POLL_S
 from radiofix.tokens import Role
 from radiofix.zones import EventsReply, ZoneEvent
@@ -125,4 +129,8 @@ ROUTES = [
     Route("GET", "devices/{device}/export", (Role.ADMIN,), export, dict, stream=LINES),
     Route("DELETE", "devices/{device}", (Role.ADMIN,), erase, Removed),
     *COLLECTOR_ROUTES,
+    *SESSION_ROUTES,
+    *SITE_ROUTES,
+    *SURVEY_ROUTES,
+    *MODEL_ROUTES,
 ]

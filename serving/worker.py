@@ -36,7 +36,8 @@ EXPIRE_S = 3600.0
 
 class Worker:
     def __init__(self, settings: Settings, registry: Registry) -> None:
-        self.settings = settings
+        self.settings, self.registry = settings, registry
+        self.picture_turn = asyncio.Lock()  # a plan takes up to 200 MB to decode
         self.champions = Champions(settings, registry)
         on_the_loop = connect(settings)  # for single look-ups by key
         self.access, self.devices = Access(settings, on_the_loop, self.champions), DeviceLimit(on_the_loop)

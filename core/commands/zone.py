@@ -8,11 +8,12 @@ import typer
 from radiofix.cli import PLAIN
 from radiofix.console import AsJson, SiteName, show, table
 from radiofix.database import connect
-from radiofix.errors import InputError, NotFoundError
+from radiofix.drawing import draw_zones, remove_zone
+from radiofix.errors import InputError
 from radiofix.learning import LONGEST_LESSON_S, set_lesson
 from radiofix.settings import Settings
-from radiofix.sites import Site, load_site, save_site
-from radiofix.zones import MAX_ZONES, Zone
+from radiofix.sites import Site, load_site
+from radiofix.zones import Zone
 
 zone = typer.Typer(name="zone", help="Draw zones as polygons, or teach them to a tag.", no_args_is_help=True, **PLAIN)
 Floor = Annotated[int | None, typer.Option(help="The zone's floor.  [default: every floor]")]
@@ -81,10 +82,7 @@ def import_zones(
 @zone.command()
 def remove(site: SiteName, name: str, as_json: AsJson = False) -> None:
     """Remove a drawn zone, on every floor."""
-    found = load_site(Settings.load(), site)
-    if not any(one.name == name for one in found.zones):
-        raise NotFoundError(f"{site!r} has no zone {name!r}. `radiofix zone list {site}` shows them.")
-    _save(found, [one for one in found.zones if one.name != name], as_json)
+    _show(remove_zone(Settings.load(), site, name), as_json)
 
 
 @zone.command("list")
@@ -113,21 +111,11 @@ def learn(
 
 
 def _draw(site: str, drawn: list[dict[str, Any]], as_json: bool) -> None:
-    found = load_site(Settings.load(), site)
     try:
         new = msgspec.convert(drawn, list[Zone], strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"A zone has a name and three or more corners X,Y. {error}.") from None
-    replaced = {(one.name, one.floor) for one in new}
-    _save(found, [*(one for one in found.zones if (one.name, one.floor) not in replaced), *new], as_json)
-
-
-def _save(site: Site, zones: list[Zone], as_json: bool) -> None:
-    if len(zones) > MAX_ZONES:
-        raise InputError(f"A site has at most {MAX_ZONES:,} drawn zones.")
-    changed = msgspec.structs.replace(site, zones=tuple(zones))
-    save_site(Settings.load(), changed)
-    _show(changed, as_json)
+    _show(draw_zones(Settings.load(), site, new), as_json)
 
 
 def _show(site: Site, as_json: bool) -> None:

@@ -6,8 +6,10 @@ from contextlib import closing
 import msgspec
 
 from radiofix.database import connect
+from radiofix.evidence import Comparison, evidence_path
 from radiofix.flows.promotion import journal_of
 from radiofix.flows.registry import Registry, Run
+from radiofix.jobs import uploads_folder
 from radiofix.locks import lock
 from radiofix.records import Removed, expire
 from radiofix.storage import remove_files
@@ -28,12 +30,16 @@ class Pruned(msgspec.Struct, frozen=True):
 def prune_site(registry: Registry) -> Pruned:
     with closing(connect(registry.settings)) as database:
         records = expire(database, registry.config)
+    for file in uploads_folder(registry.settings, registry.site).glob("*/*"):
+        if file.stat().st_mtime < time.time() - DAY_S:  # no job came for it
+            file.unlink(missing_ok=True)
     with lock(registry.settings, "pruning"), registry.lock():  # a backup holds the first
         keep, versions = registry.config.keep_versions, registry.versions()
         needed = {*journal_of(registry).replay()[0][-keep:], *registry.aliases().values()}
         old = [version for version in versions[:-keep] if version.version not in needed]
         for version in old:
             registry.client.delete_model_version(registry.site, str(version.version))
+            evidence_path(registry.settings, registry.site, Comparison, version.version).unlink(missing_ok=True)
         kept_runs = {version.run_id for version in versions if version not in old}
         before_ms = round(1000 * (time.time() - registry.config.keep_runs_days * DAY_S))
         expired = registry.client.search_runs([registry.experiment_id()], f"attributes.start_time < {before_ms}")

@@ -3,10 +3,9 @@
 from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import msgspec
-
 from radiofix.errors import InputError, NotFoundError
 from radiofix.flows import orchestration  # noqa: F401  (it sets Prefect up, so it comes first)
+from radiofix.jobs import JOB_FLOW, ON_DATA, ON_DRIFT, RETRAIN_FLOW, Schedule
 
 # isort: split
 from prefect import get_client
@@ -17,46 +16,38 @@ from prefect.exceptions import ObjectNotFound
 from prefect.workers.process import ProcessWorker
 
 POOL = "radiofix"
-ON_DATA, ON_DRIFT = "on-data", "on-drift"
 ENTRY_POINTS = {
-    "retrain": "radiofix.flows.upkeep.retraining.retrain_flow",
+    JOB_FLOW: "radiofix.flows.upkeep.jobs.job_flow",
+    RETRAIN_FLOW: "radiofix.flows.upkeep.retraining.retrain_flow",
     "watch": "radiofix.flows.upkeep.watching.watch_flow",
 }
-
-
-class Schedule(msgspec.Struct, frozen=True, kw_only=True):
-    site: str
-    cron: str | None = None
-    timezone: str | None = None
-    on_data: bool = False
-    on_drift: bool = False
-    model: str | None = None  # None follows the champion's method and settings
-    settings: dict[str, str] = msgspec.field(default_factory=dict)
-
-    def __str__(self) -> str:
-        when = [f'at "{self.cron}" ({self.timezone})'] if self.cron else []
-        when += ["on new survey data"] * self.on_data + ["on drift"] * self.on_drift
-        changes = "".join(f" {key}={value}" for key, value in self.settings.items())
-        return f"{self.site} retrains {self.model or 'its champion'}{changes} {', and '.join(when)}."
 
 
 def save_schedule(schedule: Schedule) -> None:
     parameters: dict[str, object] = {"site": schedule.site, "method": schedule.model, "changes": schedule.settings}
     tags = [ON_DATA] * schedule.on_data + [ON_DRIFT] * schedule.on_drift
-    deploy("retrain", schedule.site, _cron(schedule) if schedule.cron else None, parameters, tags)
+    deploy(RETRAIN_FLOW, schedule.site, _cron(schedule) if schedule.cron else None, parameters, tags)
 
 
-def deploy(flow: str, name: str, when: SCHEDULE_TYPES | None, parameters: dict[str, object], tags: list[str]) -> UUID:
+def deploy(
+    flow: str,
+    name: str,
+    when: SCHEDULE_TYPES | None,
+    parameters: dict[str, object],
+    tags: list[str],
+    pool: str = POOL,
+    worker: str = "process",
+) -> UUID:
     """Make a deployment, or replace the one of that name."""
     with get_client(sync_client=True) as client:
         template = ProcessWorker.get_default_base_job_template()
-        client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True)
+        client.create_work_pool(WorkPoolCreate(name=pool, type=worker, base_job_template=template), overwrite=True)
         return client.create_deployment(
             client.create_flow_from_name(flow),
             name,
             schedules=[DeploymentScheduleCreate(schedule=when, active=True)] if when else [],
             parameters=parameters,
-            work_pool_name=POOL,
+            work_pool_name=pool,
             tags=tags,
             entrypoint=ENTRY_POINTS[flow],
             path=".",
@@ -65,18 +56,8 @@ def deploy(flow: str, name: str, when: SCHEDULE_TYPES | None, parameters: dict[s
 
 
 def find_schedule(site: str) -> Schedule | None:
-    if (deployment := _deployment(site)) is None:
-        return None
-    cron = next((one.schedule for one in deployment.schedules if isinstance(one.schedule, CronSchedule)), None)
-    return Schedule(
-        site=site,
-        cron=cron.cron if cron else None,
-        timezone=cron.timezone if cron else None,
-        on_data=ON_DATA in deployment.tags,
-        on_drift=ON_DRIFT in deployment.tags,
-        model=deployment.parameters.get("method"),
-        settings=deployment.parameters.get("changes") or {},
-    )
+    deployment = _deployment(site)
+    return Schedule.of(deployment.model_dump(mode="json")) if deployment else None
 
 
 def pauses(site: str) -> tuple[bool, bool]:
@@ -115,7 +96,7 @@ def trigger(site: str, event: str) -> bool:
 def _deployment(site: str) -> DeploymentResponse | None:
     with get_client(sync_client=True) as client:
         try:
-            return client.read_deployment_by_name(f"retrain/{site}")
+            return client.read_deployment_by_name(f"{RETRAIN_FLOW}/{site}")
         except ObjectNotFound:
             return None
 

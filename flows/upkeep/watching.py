@@ -4,11 +4,11 @@ from functools import partial
 
 import msgspec
 
+from radiofix.flows.evidence import check_site, compare_aliases
 from radiofix.flows.orchestration import flow, step
 from radiofix.flows.parallel import side_by_side
 from radiofix.flows.registry import Registry, Run
 from radiofix.flows.upkeep.alerts import Alert, send_alerts
-from radiofix.flows.upkeep.health import check_health
 from radiofix.flows.upkeep.retention import prune_site
 from radiofix.flows.upkeep.schedules import ON_DATA, ON_DRIFT, trigger
 from radiofix.flows.uploads import uploads_waiting
@@ -36,7 +36,7 @@ def watch_flow() -> None:
 
 def _look_after(site: str) -> list[Exception]:
     failures = []
-    for name, job in (("check", watch_site), ("prune", prune_site)):
+    for name, job in (("check", watch_site), ("prune", prune_site), ("compare", compare_aliases)):
         try:
             step(f"{name} {site}", job)(Registry(Settings.load(), site))
         except Exception as error:  # one site's trouble must not leave the others unwatched
@@ -48,7 +48,7 @@ def watch_site(registry: Registry) -> None:
     settings, site = registry.settings, registry.config
     if uploads_waiting(settings, site.name):
         trigger(site.name, ON_DATA)
-    health = check_health(registry)
+    health = check_site(registry)
     if health.shadow:
         figures = {key: value for key, value in msgspec.structs.asdict(health.shadow).items() if value is not None}
         Run(registry, registry.version(figures.pop("version")).run_id).log_metrics([figures], "shadow_")

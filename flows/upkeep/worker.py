@@ -7,6 +7,7 @@ import time
 import traceback
 from datetime import timedelta
 
+from radiofix.flows.upkeep.quick import quick_worker
 from radiofix.flows.upkeep.schedules import POOL, deploy
 from radiofix.settings import Settings
 
@@ -17,6 +18,12 @@ from prefect.workers.process import ProcessWorker
 RUNS_AT_ONCE = 3  # a long training leaves room for the watch, and for one more site
 NAME = f"{socket.gethostname()}-{os.getpid()}"
 
+
+async def work() -> None:
+    workers = ProcessWorker(POOL, name=NAME, limit=RUNS_AT_ONCE, prefetch_seconds=1), quick_worker(NAME)
+    await asyncio.gather(*(worker.start() for worker in workers))
+
+
 if __name__ == "__main__":
     # Its runs inherit both: a low priority, and one core left to the API.
     os.nice(10)
@@ -24,7 +31,7 @@ if __name__ == "__main__":
     while True:
         try:
             deploy("watch", "sites", IntervalSchedule(interval=timedelta(seconds=Settings.load().watch_s)), {}, [])
-            asyncio.run(ProcessWorker(POOL, name=NAME, limit=RUNS_AT_ONCE, prefetch_seconds=1).start())
+            asyncio.run(work())
             break
         except Exception:  # Prefect's worker gives up on its server after some minutes, which would end `up`
             traceback.print_exc()

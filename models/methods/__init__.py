@@ -1,10 +1,11 @@
-"""The methods. Adding one is a file here and a line in `METHODS`."""
+"""The methods. Adding one is a file here and a line in `catalogue.METHODS`."""
 
 from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from radiofix.errors import InputError
+from radiofix.models.catalogue import METHODS
 from radiofix.models.options import MethodOptions
 from radiofix.options import with_changes
 
@@ -13,16 +14,6 @@ if TYPE_CHECKING:
     from radiofix.models.training import Lesson
 
 DEFAULT_METHOD = "tracker"
-METHODS = {
-    "tracker": "tracker",
-    "tcn": "tcn",
-    "cnn1d": "cnn1d",
-    "wknn": "wknn",
-    "srl-knn": "srl_knn",
-    "fnn": "fnn",
-    "lstm": "lstm",
-    "csp": "csp",
-}
 
 
 class Method(Protocol):

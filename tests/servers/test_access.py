@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import closing
 
 import httpx
@@ -13,14 +14,24 @@ from radiofix.settings import Settings
 from radiofix.sites import Site, create_site
 from radiofix.tokens import Role, create_token, revoke_token
 
-OPEN = ["/readyz", "/livez", "/healthz", "/openapi.json", "/docs.json"]
-BENTOML_OWN = ["/", "/schema.json", "/static_content/index.css", "/assets/main.js", "/health", "/locate"]
+OPEN = ["/", "/console/main.js", "/console/leaflet.js", "/readyz", "/livez", "/healthz", "/openapi.json", "/docs.json"]
+BENTOML_OWN = ["/schema.json", "/static_content/index.css", "/assets/main.js", "/health", "/locate"]
 WRITES = {"scans", "readings", "orders", "heartbeat", "visits", "visits/{id}", "devices/{device}/heard"}
-READS = {"devices", "devices/{device}/history", "stream", "events"}
+READS = {"devices", "devices/{device}/history", "stream", "events", "history", "collectors", "coverage", "health"}
+READS |= {"/v1/session", "/v1/sites", "/v1/sites/{site}", "plans/{floor}/picture", "checks/{survey}/{page}"}
+READS |= {"models", "models/{version}/comparison", "schedule", "jobs", "jobs/{id}"}
+OF_ALL_SITES = {("GET", "/v1/traffic")}  # which no token that is held to one site may call
+SCHEMATHESIS = """
+parameters = {"path.site" = "fuzzed"}
+
+[[operations]]
+include-name = "POST /v1/sites/{site}/jobs"
+parameters = {"path.site" = "bare"}
+"""
 MAY = {
-    Role.COLLECTOR: {"locate", *WRITES},
-    Role.READER: {"locate", *READS},
-    Role.ADMIN: {route.path for route in ROUTES},
+    Role.COLLECTOR: {(route.method, route.path) for route in ROUTES if route.path in {"locate", *WRITES}},
+    Role.READER: {("POST", "locate"), ("POST", "/v1/links"), *(("GET", path) for path in READS)},
+    Role.ADMIN: {(route.method, route.path) for route in ROUTES} - OF_ALL_SITES,
 }
 
 
@@ -34,23 +45,25 @@ def database(platform):
 def status(platform, token, method, path):
     headers = {"authorization": f"Bearer {token}"} if token else {}
     with httpx.stream(
-        method, platform.urls["api"] + path, headers=headers, json={} if method == "POST" else None
+        method, platform.urls["api"] + path, headers=headers, json={} if method in ("POST", "PUT") else None
     ) as reply:
         return reply.status_code
+
+
+def path_of(route, name):
+    return route.full_path.format_map(defaultdict(lambda: name, site="guarded"))
 
 
 def test_each_role_reaches_its_own_routes_and_no_others(platform, database):
     tokens = {role: create_token(database, role, "guarded")[0] for role in Role}
     elsewhere = create_token(database, Role.ADMIN, "elsewhere")[0]
     for route in (route for route in ROUTES if route.roles):
-        call = route.method, route.full_path.format(site="guarded", device="d", id="1")
-        assert [status(platform, token, *call) for token in (None, "wrong", elsewhere)] == [401, 401, 403], call
+        call = route.method, path_of(route, "1")
+        assert [status(platform, token, *call) for token in (None, "wrong")] == [401, 401], call
+        assert "{site}" not in route.full_path or status(platform, elsewhere, *call) == 403, call
         for role, token in tokens.items():
-            call = route.method, route.full_path.format(site="guarded", device="d", id=role)
-            assert status(platform, token, *call) in ((200, 404, 422) if route.path in MAY[role] else (403,)), (
-                role,
-                call,
-            )
+            allowed = (200, 404, 422) if (route.method, route.path) in MAY[role] else (403,)
+            assert status(platform, token, route.method, path_of(route, role)) in allowed, (role, call)
     for token in (None, *tokens.values()):
         assert {status(platform, token, "GET", path) for path in OPEN} == {200}
         assert {status(platform, token, method, path) for path in BENTOML_OWN for method in ("GET", "POST")} == {404}
@@ -70,7 +83,8 @@ def test_a_revoked_token_stops_working(platform, database, eventually):
 
 def test_schemathesis_finds_no_server_error(platform, office_files, tmp_path, eventually):
     platform.run("train", "fuzzed", *sorted(office_files.iterdir())[:6], "--model", "wknn")
-    (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.site" = "fuzzed"\n')
+    platform.run("site", "create", "bare")  # where the trainings that it orders end at once, for want of a survey
+    (tmp_path / "schemathesis.toml").write_text(SCHEMATHESIS)
     options = [
         "--checks=not_a_server_error,response_schema_conformance",
         "--phases=coverage,fuzzing",

@@ -1,0 +1,12 @@
+"""Each method's name, with its module under `methods`. It stands apart so that the API can list them."""
+
+METHODS = {
+    "tracker": "tracker",
+    "tcn": "tcn",
+    "cnn1d": "cnn1d",
+    "wknn": "wknn",
+    "srl-knn": "srl_knn",
+    "fnn": "fnn",
+    "lstm": "lstm",
+    "csp": "csp",
+}

@@ -1,0 +1,102 @@
+// Devices on the map: each glides to its latest position, with its error radius and its trail.
+
+import { disc, floorOf, label, line, shape } from "./paint.js";
+
+const PALETTE = ["#2458d3", "#d9480f", "#0b8a6f", "#b0309b", "#a87400", "#0b7fab", "#6741d9", "#c92a4b"];
+const STALE = "#8b95a5";
+const TRAIL = 20;
+const CROWD = 60; // with more in view, radii, trails and names would hide each other, and cost most of a frame
+const GLIDE_MS = matchMedia("(prefers-reduced-motion: reduce)").matches ? 1 : 900;
+
+const colourOf = (name) => PALETTE[[...name].reduce((sum, letter) => (31 * sum + letter.codePointAt(0)) % 65521, 0) % PALETTE.length];
+
+export class Device {
+  trail = [];
+  #from;
+  #movedMs = 0;
+
+  constructor(name) {
+    Object.assign(this, { name, ownColour: colourOf(name) });
+  }
+
+  get placed() {
+    return this.at.x != null;
+  }
+
+  get colour() {
+    return this.at.status === "stale" ? STALE : this.ownColour;
+  }
+
+  move(at) {
+    const nowMs = performance.now();
+    const continues = this.at && this.placed && at.x != null && floorOf(at) === floorOf(this.at);
+    if (!continues) this.trail = [];
+    else if (at.time !== this.at.time) this.trail = [...this.trail.slice(1 - TRAIL), this.at];
+    this.#from = continues ? this.shownAt(nowMs) : at;
+    this.#movedMs = nowMs;
+    this.at = at;
+  }
+
+  /** Puts it somewhere at once, as a replay does. */
+  jump(at, trail) {
+    Object.assign(this, { at, trail: trail.slice(-TRAIL).filter((one) => one.x != null && floorOf(one) === floorOf(at)) });
+    this.#from = at;
+  }
+
+  isGliding(nowMs) {
+    return nowMs - this.#movedMs < GLIDE_MS;
+  }
+
+  shownAt(nowMs) {
+    return between(this.#from, this.at, Math.min((nowMs - this.#movedMs) / GLIDE_MS, 1));
+  }
+}
+
+export const between = (a, b, share) => ({ x: a.x + share * (b.x - a.x), y: a.y + share * (b.y - a.y) });
+
+/** Gives whether any is still gliding, and so whether another frame is due. */
+export function paintDevices(view, devices, chosen, shown) {
+  const { pen, px, py, scale, width, height, floor, colours } = view;
+  const nowMs = performance.now();
+  const marks = [];
+  for (const device of devices) {
+    if (!device.placed || floorOf(device.at) !== floor) continue;
+    const at = device.shownAt(nowMs);
+    const [x, y] = [px(at.x), py(at.y)];
+    if (x > -50 && x < width + 50 && y > -50 && y < height + 50) marks.push({ device, at, x, y });
+  }
+  const crowded = marks.length > CROWD;
+  const detailed = marks.filter(({ device }) => !crowded || device === chosen);
+  for (const { device, at, x, y } of detailed) {
+    const strength = chosen && device !== chosen ? 0.4 : 1;
+    if (shown.radius && device.at.radius_m && device.at.status !== "stale") {
+      const circle = () => disc(pen, x, y, device.at.radius_m * scale);
+      shape(view, circle, { fill: device.colour, alpha: 0.11 * strength });
+      shape(view, circle, { stroke: device.colour, alpha: 0.45 * strength });
+    }
+    // Drawn three times over, each shorter, so that it fades with age.
+    for (const length of shown.trails ? [TRAIL, TRAIL / 2, TRAIL / 5] : []) {
+      const trace = () => line(view, [...device.trail.slice(-length), at]);
+      shape(view, trace, { stroke: device.colour, width: 2.5, alpha: 0.22 * strength });
+    }
+  }
+  const radius = crowded ? 4 : 7;
+  for (const { device, x, y } of marks) pen.drawImage(dot(device.colour, colours.paper), x - radius, y - radius, 2 * radius, 2 * radius);
+  for (const { device, x, y } of detailed.sort((a, b) => (b.device === chosen) - (a.device === chosen))) {
+    if (device === chosen) shape(view, () => disc(pen, x, y, 10), { stroke: colours.ink, width: 2 });
+    label(view, device.name, x + 13, y, colours.ink, "left");
+  }
+  return marks.some(({ device }) => device.isGliding(nowMs));
+}
+
+const dots = new Map();
+
+/** Copying a small picture is several times quicker than filling a circle. */
+function dot(fill, stroke) {
+  if (!dots.has(fill)) {
+    const pen = new OffscreenCanvas(28, 28).getContext("2d");
+    shape({ pen }, () => disc(pen, 14, 14, 12), { fill, stroke, width: 3.5 });
+    dots.set(fill, pen.canvas.transferToImageBitmap());
+  }
+  return dots.get(fill);
+}
