@@ -1,6 +1,5 @@
 """What the flows work out about a site, kept as documents that the API can show without them."""
 
-from pathlib import Path
 from typing import TypeVar
 
 from msgspec import Struct
@@ -8,8 +7,7 @@ from msgspec import Struct
 from radiofix.health import Health
 from radiofix.settings import Settings
 from radiofix.sites import site_folder
-from radiofix.storage import Stored
-from radiofix.storage import Stamped, read_document, write_document
+from radiofix.storage import Stamped, Stored, read_document, write_document
 
 
 class Cell(Struct, frozen=True, array_like=True):

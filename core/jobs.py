@@ -1,7 +1,6 @@
 """What the API asks the flows to do. A job is a Prefect run, which holds its order, progress and outcome."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field

@@ -73,8 +73,9 @@ def demo(
                 show(walked, f"{summary}, {walked.floor_accuracy:.0%} on the right floor.", as_json)
                 if stay:
                     _open_console(urls["api"], token, browser)
-                    password = (Path(scratch) / "home" / "password").read_text()
-                    note(f"For another browser: RADIOFIX_HOME={Path(scratch) / 'home'} radiofix token create --role admin")
+                    home = Path(os.environ["RADIOFIX_HOME"])
+                    password = (home / "password").read_text()
+                    note(f"For another browser: RADIOFIX_HOME={home} radiofix token create --role admin")
                     note(f"MLflow: {urls['mlflow']}  Prefect: {urls['prefect']}  Sign in as radiofix:{password}")
                     note("The simulated devices walk until Ctrl-C.")
                     _walk_on(client, radio, random)

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -12,8 +11,7 @@ from radiofix.errors import ApiError, InputError, NotFoundError
 from radiofix.geography import Metres
 from radiofix.settings import Settings
 from radiofix.sites import site_folder
-from radiofix.storage import Stored
-from radiofix.storage import Stamped, read_document, replacing, write_document
+from radiofix.storage import Stamped, Stored, read_document, replacing, write_document
 
 MAX_PIXELS = 25_000_000  # 100 MB once decoded, here and in a phone's browser
 FORMATS = ("PNG", "JPEG", "WEBP")

@@ -31,8 +31,10 @@ export class FloorMap {
     this.node = el("div.map", {}, this.surface, el("div.sight"), this.#floorButtons, fit, this.#prompt);
     this.leaflet = L.map(this.surface, {
       crs: L.CRS.Simple, center: [0, 0], zoom: 4, minZoom: -4, maxZoom: 9, zoomSnap: 0, keyboardPanDelta: 20,
-      zoomAnimation: false, doubleClickZoom: false, attributionControl: false,
+      zoomAnimation: false, doubleClickZoom: false, attributionControl: false, inertia: false,
     });
+    // Leaflet drops an arrow key that comes while it is still gliding from the last one.
+    this.leaflet.panBy = (offset) => L.Map.prototype.panBy.call(this.leaflet, offset, { animate: false });
     L.control.scale({ imperial: false }).addTo(this.leaflet);
     const pick = ({ lng, lat }) => this.onPick({ x: Number(lng.toFixed(2)), y: Number(lat.toFixed(2)) });
     this.leaflet.on("click", (event) => pick(event.latlng));

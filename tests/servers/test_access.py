@@ -14,6 +14,7 @@ from radiofix.settings import Settings
 from radiofix.sites import Site, create_site
 from radiofix.tokens import Role, create_token, revoke_token
 
+HTTP = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
 OPEN = ["/", "/console/main.js", "/console/leaflet.js", "/readyz", "/livez", "/healthz", "/openapi.json", "/docs.json"]
 BENTOML_OWN = ["/schema.json", "/static_content/index.css", "/assets/main.js", "/health", "/locate"]
 WRITES = {"scans", "readings", "orders", "heartbeat", "visits", "visits/{id}", "devices/{device}/heard"}
@@ -44,7 +45,7 @@ def database(platform):
 
 def status(platform, token, method, path):
     headers = {"authorization": f"Bearer {token}"} if token else {}
-    with httpx.stream(
+    with HTTP.stream(
         method, platform.urls["api"] + path, headers=headers, json={} if method in ("POST", "PUT") else None
     ) as reply:
         return reply.status_code
@@ -99,7 +100,7 @@ def test_schemathesis_finds_no_server_error(platform, office_files, tmp_path, ev
     ]
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{platform.urls['api']}/openapi.json", *options]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+    assert done.returncode == 0, done.stdout.partition("= FAILURES =")[2][:4000] + done.stderr[-2000:]
     assert httpx.get(
         f"{platform.urls['api']}/v1/sites/fuzzed/devices", headers={"authorization": f"Bearer {platform.token}"}
     ).json()["devices"]
