@@ -35,7 +35,7 @@ class KnownSites:
 
 
 class RememberedSites(KnownSites):
-    """What was last read stays in force while the storage is away."""
+    """What was last read stays in force while the storage is away. One that is stopping may say that it is empty."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -70,7 +70,8 @@ class RememberedSites(KnownSites):
 
     def _refresh(self) -> None:
         try:
-            self._sites = {name: site for name in super().names() if (site := self._read(name))}
+            found = {name: site for name in super().names() if (site := self._read(name))}
+            self._sites = self._sites | found
             self._failure = None
         except UnreachableError as error:
             if not self._failure:

@@ -19,13 +19,14 @@ from radiofix.serving.champions import Champions
 from radiofix.serving.changes import Changes, ValkeyChanges
 from radiofix.serving.duties import Duties
 from radiofix.serving.joining import Joiner
+from radiofix.serving.known_sites import known_sites
 from radiofix.serving.limits import MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
 from radiofix.serving.locating import locate_all
 from radiofix.serving.monitoring import log
 from radiofix.serving.recording import Recorder
-from radiofix.serving.registries import Registry
+from radiofix.serving.registries import FolderRegistry, Registry
 from radiofix.settings import Settings
-from radiofix.sites import Site, site_names, site_or_new
+from radiofix.sites import Site
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -98,13 +99,17 @@ class Worker:
             database.close()
 
     def _expire(self) -> None:
-        """Here, so that scans expire wherever they are stored: under `serve` and in a Bento too."""
+        """Here, so that scans expire wherever they are stored: under `serve` and in a Bento too.
+
+        Only a Bento's own site gets the default. Any other whose settings are out of sight may keep scans for longer.
+        """
+        known = known_sites(self.settings)
+        bundled = self.registry.champions() if isinstance(self.registry, FolderRegistry) else {}
         while not self._closing.is_set():
-            try:
-                with closing(connect(self.settings)) as database:
-                    names = database.execute("SELECT DISTINCT site FROM devices").fetchall()
-                    for name in {*site_names(self.settings), *(name for (name,) in names)}:
-                        expire(database, site_or_new(self.settings, name))
-            except Exception:
-                log.exception("Old scans could not be removed")
+            for name in {*known.names(), *bundled}:
+                try:
+                    with closing(connect(self.settings)) as database:
+                        expire(database, known.load_or_new(name) if name in bundled else known.load(name))
+                except Exception:
+                    log.exception("Old scans could not be removed", extra={"fields": {"site": name}})
             self._closing.wait(EXPIRE_S)

@@ -44,6 +44,15 @@ def test_a_missing_bucket_is_named(large_settings):
         load_site(Settings.load(storage_url="s3://absent"), "a")
 
 
+def test_the_api_keeps_a_site_that_the_storage_no_longer_lists(large_settings, eventually):
+    save_site(large_settings, Site(name="a", keep_scans_days=900))
+    known = known_sites(large_settings)
+    remove_files(site_folder(large_settings, "a"))
+    save_site(large_settings, Site(name="b"))
+    eventually(lambda: "b" in known.names())
+    assert known.load_or_new("a").keep_scans_days == 900
+
+
 def test_storage_that_is_down_is_an_error_and_the_api_keeps_what_it_knew(large_settings, stores, eventually):
     save_site(large_settings, Site(name="a"))
     known = known_sites(large_settings)

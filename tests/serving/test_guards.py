@@ -154,6 +154,18 @@ def test_a_server_expires_old_scans_by_itself(either_database, api, start_api):
     assert [at["device"] for at in devices] == ["replayed"]
 
 
+def test_scans_do_not_expire_by_default_where_the_settings_of_their_site_are_out_of_sight(api, start_api, eventually):
+    for site in ("office", "empty"):
+        api("scans", scans("old"), site=site)
+    database = api.worker.recorder.database
+    database.execute("UPDATE scans SET received_s = received_s - 31 * 86400")
+    shutil.rmtree(api.settings.home / "sites")
+    start_api()  # as a Bento of `office`
+    eventually(lambda: not database.execute("SELECT 1 FROM scans WHERE site = 'office'").fetchall())
+    time.sleep(0.2)
+    assert database.execute("SELECT 1 FROM scans WHERE site = 'empty'").fetchall()
+
+
 def test_metrics_count_requests_and_positions(api):
     def value(name, **labels):
         samples = (s for family in text_string_to_metric_families(metrics_text().decode()) for s in family.samples)
