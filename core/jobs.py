@@ -14,6 +14,7 @@ from radiofix.storage import Stored
 JOB_FLOW, RETRAIN_FLOW = "job", "retrain"
 QUICK, SLOW = "quick", "slow"  # the job flow's deployments: in the worker's own process, or in a new one
 DOING, SHARE = "radiofix.doing", "radiofix.share"  # a run's labels, which hold its progress
+PULSE, PULSE_S = "radiofix.pulse", 20.0  # a label that a run renews so often, to show that its worker lives
 ON_DATA, ON_DRIFT = "on-data", "on-drift"  # a schedule's tags
 UPLOAD_ID = r"[A-Za-z0-9_-]{1,64}"
 

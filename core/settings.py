@@ -10,6 +10,7 @@ import platformdirs
 from radiofix.errors import InputError
 
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+Address = Annotated[str, msgspec.Meta(pattern=r"^https?://[^\s@]+$")]
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -25,7 +26,9 @@ class Settings(msgspec.Struct, frozen=True):
     database_url: Annotated[str, msgspec.Meta(pattern="^postgresql://")] | None = None  # in place of SQLite
     storage_url: Annotated[str, msgspec.Meta(pattern=r"^s3://[\w.-]+(/[\w.-]+)*/?$")] | None = None  # for files
     valkey_url: Annotated[str, msgspec.Meta(pattern="^(redis|rediss|unix)://")] | None = None  # joins replicas' streams
-    prefect_url: Annotated[str, msgspec.Meta(pattern=r"^https?://[^\s@]+$")] | None = None  # of `radiofix prefect`
+    prefect_url: Address | None = None  # of `radiofix prefect`
+    mlflow_link: Address | None = None  # where a browser finds MLflow, for the console's links
+    prefect_link: Address | None = None  # and Prefect
     password: Annotated[str, msgspec.Meta(pattern="^[!-~]{16,}$")] | None = None  # of MLflow and Prefect
     dask: Annotated[str, msgspec.Meta(pattern=r"^([1-9]\d*|(tcp|tls)://\S+)$")] | None = None  # processes or address
     url: str = "http://127.0.0.1:3000"  # where the client looks for the API

@@ -24,6 +24,7 @@ from radiofix.console import AsJson, say, show
 from radiofix.errors import RadiofixError
 from radiofix.ports import claim_port
 from radiofix.progress import note
+from radiofix.settings import Settings
 from radiofix.simulation.office import FLOORS, office_radio, office_walk
 from radiofix.simulation.office_plan import MARGIN_M, METRES_PER_PX, office_plan_png
 from radiofix.simulation.radio import Radio
@@ -48,7 +49,7 @@ def demo(
     stay: Annotated[
         bool | None, typer.Option("--stay/--exit", help="Go on to the console, until Ctrl-C.  [default: on a terminal]")
     ] = None,
-    browser: Annotated[bool, typer.Option(help="Open the console in the browser.")] = True,
+    browser: Annotated[bool, typer.Option(help="Open the console in the browser, unless with --json.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Survey a simulated office, train, serve, and end on the live map. Nothing is left behind."""
@@ -57,7 +58,7 @@ def demo(
     radio, random = office_radio(), np.random.default_rng(0)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="radiofix-demo-") as scratch:
-        os.environ["RADIOFIX_HOME"] = str(Path(scratch) / "home")
+        _keep_to(home := Path(scratch) / "home")
         note(f"Surveying a simulated office: two floors, {len(radio.anchors)} WiFi and BLE anchors.")
         for walk in range(SURVEY_WALKS):
             office_walk(radio, random, WALK_S).write(Path(scratch) / "survey" / f"walk-{walk}.csv")
@@ -72,13 +73,20 @@ def demo(
                 summary = f"Simulated walk of {walked.n} scans: mean error {walked.mean_m:.2f} m"
                 show(walked, f"{summary}, {walked.floor_accuracy:.0%} on the right floor.", as_json)
                 if stay:
-                    _open_console(urls["api"], token, browser)
-                    home = Path(os.environ["RADIOFIX_HOME"])
                     password = (home / "password").read_text()
-                    note(f"For another browser: RADIOFIX_HOME={home} radiofix token create --role admin")
                     note(f"MLflow: {urls['mlflow']}  Prefect: {urls['prefect']}  Sign in as radiofix:{password}")
-                    note("The simulated devices walk until Ctrl-C.")
+                    curl = f"curl -H 'Authorization: Bearer {token}' {urls['api']}/v1/sites/{SITE}/devices"
+                    note(f"The simulated devices walk until Ctrl-C. Try:\n  {curl}")
+                    _open_console(urls["api"], token, browser and not as_json)
                     _walk_on(client, radio, random)
+
+
+def _keep_to(home: Path) -> None:
+    """The settings of a real installation would have the demo write to its database and storage."""
+    for name in Settings.__struct_fields__:
+        if not name.endswith("_port"):
+            os.environ.pop(f"RADIOFIX_{name.upper()}", None)
+    os.environ["RADIOFIX_HOME"] = str(home)
 
 
 def _open_console(url: str, token: str, browser: bool) -> None:
@@ -96,7 +104,7 @@ def _open_console(url: str, token: str, browser: bool) -> None:
         # With no display, Python would start a text browser in this terminal.
         if browser and (sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}):
             webbrowser.open(link())
-        note(f"The console, by a link that signs one browser in within ten minutes:\n  {link()}")
+        note(f"The console takes that token, or this link, once and within ten minutes:\n  {link()}")
 
 
 def _walk_on(client: Client, radio: Radio, random: np.random.Generator) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -13,21 +14,48 @@ import msgspec
 
 from radiofix.errors import ApiError, NotFoundError, RefusedError
 from radiofix.frameworks import USER, password, running_prefect
-from radiofix.jobs import DOING, JOB_FLOW, QUICK, RETRAIN_FLOW, SHARE, SLOW, TRAININGS, Ingest, Job, Order, Schedule
+from radiofix.jobs import (
+    DOING,
+    JOB_FLOW,
+    PULSE_S,
+    QUICK,
+    RETRAIN_FLOW,
+    SHARE,
+    SLOW,
+    TRAININGS,
+    Ingest,
+    Job,
+    Order,
+    Schedule,
+)
 from radiofix.settings import Settings
 
 LATEST = 30
 WORKER_START_S = 45  # on a home's first start, the deployments come a while after the API does
 BUSY_WAITS_S = (0, 0.1, 0.3, 1, 2, 4)  # Prefect answers 503 while its database is locked
 _STATES = {"SCHEDULED": "queued", "COMPLETED": "done", "FAILED": "failed", "CRASHED": "failed", "CANCELLED": "failed"}
+# A run that Prefect has not heard of for this long has lost its worker. A pending one is still importing.
+_LOST_S = {"RUNNING": 6 * PULSE_S, "CANCELLING": 6 * PULSE_S, "PENDING": 600.0}
+_UNTAKEN_S = 30.0  # an idle worker asks for runs every two seconds
 _trust = cache(httpx.create_ssl_context)  # reading the authorities takes longer than a call does
 
 
 def tool_addresses(settings: Settings) -> dict[str, str]:
-    if (prefect := running_prefect(settings)) is None:
-        return {}
-    mlflow = settings.folder("locks") / "mlflow-url"
-    return {"prefect": prefect.removesuffix("/api")} | ({"mlflow": mlflow.read_text()} if mlflow.exists() else {})
+    """As a browser reaches them: by the settings, or else where this server does."""
+    prefect, announced = running_prefect(settings), settings.folder("locks") / "mlflow-url"
+    found = {
+        "mlflow": settings.mlflow_link or (prefect and announced.exists() and announced.read_text()),
+        "prefect": settings.prefect_link or (prefect and prefect.removesuffix("/api")),
+    }
+    return {tool: address.rstrip("/") for tool, address in found.items() if address}
+
+
+async def prefect_address(settings: Settings) -> str:
+    if (url := await asyncio.to_thread(running_prefect, settings)) is None:
+        raise RefusedError(
+            "This server runs no jobs. Start it with `radiofix up`, set RADIOFIX_PREFECT_URL, or use the command line."
+        )
+    return url
 
 
 class Jobs:
@@ -39,15 +67,15 @@ class Jobs:
     @classmethod
     @asynccontextmanager
     async def of(cls, settings: Settings, site: str) -> AsyncIterator["Jobs"]:
-        if (url := await asyncio.to_thread(running_prefect, settings)) is None:
-            raise RefusedError("This server runs no jobs. Start it with `radiofix up`, or use the command line.")
+        url = await prefect_address(settings)
         auth, trust = (USER, await asyncio.to_thread(password, settings)), await asyncio.to_thread(_trust)
         try:
             async with httpx.AsyncClient(base_url=url, auth=auth, verify=trust, timeout=30, trust_env=False) as prefect:
                 yield cls(prefect, site)
         except httpx.HTTPError as error:
-            cause = f"answers {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else "is silent"
-            raise ApiError(503, f"Prefect {cause}. Try again, or see its log.") from None
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+            remedy = "Give both the same RADIOFIX_PASSWORD." if status == 401 else "Try again, or see its log."
+            raise ApiError(503, f"Prefect {f'answers {status}' if status else 'is silent'}. {remedy}") from None
 
     async def start(self, order: Order, who: str) -> Job:
         """An order that is already under way is not started again."""
@@ -84,7 +112,9 @@ class Jobs:
             if deployment := await self._call(f"deployments/name/{JOB_FLOW}/{name}"):
                 return str(deployment["id"])
             await asyncio.sleep(1)
-        raise ApiError(503, "The worker that runs jobs has not started. Try again, or see the log `schedules.log`.")
+        raise ApiError(
+            503, "No worker has started yet. Try again, or see the log of `radiofix up` or `radiofix worker`."
+        )
 
     async def _call(self, path: str, body: object = None) -> Any:
         """A GET, or with a body a POST. None is what does not exist."""
@@ -97,15 +127,26 @@ class Jobs:
 
 
 def _job(run: dict[str, Any]) -> Job:
-    state, labels = _STATES.get(run["state"]["type"], "running"), run["labels"] or {}
-    ended = state in ("done", "failed")
+    state, text = _standing(run)
     job = {
         "id": run["id"],
         "order": run["parameters"]["order"],
         "who": run["parameters"]["who"],
         "time": datetime.fromisoformat(run["created"]).timestamp(),
         "state": state,
-        "text": (run["state"]["message"] or run["state"]["name"]) if ended else labels.get(DOING, "Starting."),
-        "share": None if ended else labels.get(SHARE) or None,
+        "text": text,
+        "share": (run["labels"] or {}).get(SHARE) or None if state == "running" else None,
     }
     return msgspec.convert(job, Job)
+
+
+def _standing(run: dict[str, Any]) -> tuple[str, str]:
+    kind, silent_s = run["state"]["type"], time.time() - datetime.fromisoformat(run["updated"]).timestamp()
+    state = _STATES.get(kind, "running")
+    if state in ("done", "failed"):
+        return state, run["state"]["message"] or run["state"]["name"]
+    if silent_s > _LOST_S.get(kind, float("inf")):
+        return "failed", "Its worker stopped before it ended. Start it again."
+    if state == "queued" and silent_s > _UNTAKEN_S:
+        return state, "It waits for a free worker. If no other job is running, start one with `radiofix worker`."
+    return state, (run["labels"] or {}).get(DOING, "Starting.")

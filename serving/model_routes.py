@@ -12,7 +12,7 @@ from radiofix.frameworks import CHAMPION
 from radiofix.jobs import UPLOAD_ID, Ingest, Job, Order, Schedule, VersionNumber, uploads_folder
 from radiofix.journal import Decision, load_journal
 from radiofix.serving.calls import ADMINS, READERS, Call, Route
-from radiofix.serving.jobs import Jobs
+from radiofix.serving.jobs import Jobs, prefect_address
 from radiofix.storage import files_under, replacing
 from radiofix.versions import Version
 
@@ -82,6 +82,7 @@ async def upload(call: Call) -> Uploaded:
         raise InputError("An upload's id has up to 64 letters, digits, '-' and '_'.")
     if not (re.fullmatch(r"[^./\\][^/\\]*", name) and name.isprintable() and len(name.encode()) <= MAX_FILE_NAME_BYTES):
         raise InputError(f"A file's name has up to {MAX_FILE_NAME_BYTES} bytes, no slash, and no dot at its start.")
+    await prefect_address(call.worker.settings)  # without jobs, nothing would ever read the file or remove it
 
     def store() -> None:
         with replacing(uploads_folder(call.worker.settings, call.site.name) / call.path["upload"] / name) as draft:

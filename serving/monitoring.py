@@ -4,7 +4,6 @@ import logging
 import math
 import os
 import re
-import socket
 import time
 from datetime import UTC, datetime
 from functools import cache
@@ -44,7 +43,7 @@ def metrics_text() -> bytes:
     return generate_latest(_of_all_workers())
 
 
-def traffic() -> Traffic:
+def traffic(server: str) -> Traffic:
     routes: dict[str, RouteTraffic] = {}
     bounds_s = [*_SECONDS, math.inf]
     for sample in (sample for metric in _of_all_workers().collect() for sample in metric.samples):
@@ -53,7 +52,7 @@ def traffic() -> Traffic:
             bound_s, count = float(sample.labels["le"]), int(sample.value)
             route.within[bounds_s.index(bound_s)] += count
             route.failed += count * (bound_s == math.inf and int(sample.labels["status"]) >= 500)
-    return Traffic(socket.gethostname(), time.time(), _SECONDS, routes)
+    return Traffic(server, time.time(), _SECONDS, routes)
 
 
 def _of_all_workers() -> CollectorRegistry:

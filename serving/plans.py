@@ -34,6 +34,7 @@ class Plan(Stamped, frozen=True):
     width_px: int
     height_px: int
     picture: str  # a hash, which changes when the picture does
+    media: str
     placement: Placement | None = None  # None until its scale is set
 
 
@@ -44,13 +45,13 @@ def site_plans(settings: Settings, site: str) -> list[Plan]:
 
 def store_picture(settings: Settings, site: str, floor: int, content: bytes) -> Plan:
     """Only its pixels are kept. A picture of the same size as the floor's last one keeps that one's placement."""
-    png, size = _as_png(content)
+    pixels, media, size = _redrawn(content)
     path = _path(settings, site, floor, "json")
     before = read_document(path, Plan) if path.exists() else None
     placement = before.placement if before and (before.width_px, before.height_px) == size else None
-    plan = Plan(floor, *size, hashlib.sha256(png).hexdigest()[:16], placement)
-    with replacing(_path(settings, site, floor, "png")) as draft:
-        draft.write_bytes(png)
+    plan = Plan(floor, *size, hashlib.sha256(pixels).hexdigest()[:16], media, placement)
+    with replacing(_path(settings, site, floor, "picture")) as draft:
+        draft.write_bytes(pixels)
     write_document(path, plan)
     return plan
 
@@ -61,14 +62,13 @@ def place_plan(settings: Settings, site: str, floor: int, placement: Placement) 
     return plan
 
 
-def read_picture(settings: Settings, site: str, floor: int) -> bytes:
-    _load(settings, site, floor)
-    return _path(settings, site, floor, "png").read_bytes()
+def read_picture(settings: Settings, site: str, floor: int) -> tuple[Plan, bytes]:
+    return _load(settings, site, floor), _path(settings, site, floor, "picture").read_bytes()
 
 
 def remove_plan(settings: Settings, site: str, floor: int) -> Plan:
     plan = _load(settings, site, floor)
-    for suffix in ("json", "png"):
+    for suffix in ("json", "picture"):
         _path(settings, site, floor, suffix).unlink(missing_ok=True)
     return plan
 
@@ -83,20 +83,22 @@ def _path(settings: Settings, site: str, floor: int, suffix: str) -> Stored:
     return site_folder(settings, site) / "plans" / f"{floor}.{suffix}"
 
 
-def _as_png(content: bytes) -> tuple[bytes, tuple[int, int]]:
+def _redrawn(content: bytes) -> tuple[bytes, str, tuple[int, int]]:
+    """A photograph stays JPEG, since as PNG it would be ten times as much for a phone to load."""
     from PIL import Image, ImageOps  # few workers ever need it
 
     too_large = ApiError(413, f"The picture has over {MAX_PIXELS // 1_000_000} million pixels. Scale it down.")
-    png = io.BytesIO()
+    pixels = io.BytesIO()
     try:
         with Image.open(io.BytesIO(content), formats=FORMATS) as opened:
             if opened.width * opened.height > MAX_PIXELS:  # known from the header, before anything is decoded
                 raise too_large
+            kind = "jpeg" if opened.format in ("JPEG", "MPO") else "png"  # the second is what some cameras write
             picture = ImageOps.exif_transpose(opened).convert("RGBA" if opened.has_transparency_data else "RGB")
         picture.info.clear()
-        picture.save(png, "PNG", compress_level=3)
+        picture.save(pixels, kind, compress_level=3, quality=90)
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, SyntaxError, ValueError):  # Pillow's ways of saying that a file is damaged
         raise InputError("That is not a whole PNG, JPEG or WebP picture. Export the plan as one of those.") from None
-    return png.getvalue(), picture.size
+    return pixels.getvalue(), f"image/{kind}", picture.size

@@ -1,6 +1,7 @@
 """Signing a browser in and out, and what the console needs to know of the server."""
 
 import asyncio
+import socket
 import time
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from msgspec import Meta, Struct
 
 from radiofix import __version__
 from radiofix.errors import ApiError
+from radiofix.frameworks import running_prefect
 from radiofix.models.catalogue import METHODS
 from radiofix.serving import monitoring
 from radiofix.serving.calls import READERS, Route, ServerCall
@@ -30,7 +32,8 @@ class Session(Struct):
     time: float  # the server's clock
     version: str
     methods: list[str]
-    tools: dict[str, str]  # the addresses of mlflow and prefect; none under `radiofix serve`, which runs no jobs
+    tools: dict[str, str]  # the addresses of mlflow and prefect, as far as they are known
+    runs_jobs: bool  # not under `radiofix serve` or in a Bento, unless they have a Prefect server
 
 
 class SignedOut(Struct):
@@ -51,7 +54,7 @@ async def sign_in(call: ServerCall) -> Content:
     """Trade a reader's or an admin's token, or a link's code, for a session cookie."""
     request = call.request
     require_console("POST", request.headers)
-    token = call.input.token or await call.worker.write(redeem_link, call.input.code or "")
+    token = (call.input.token or "").strip() or await call.worker.write(redeem_link, call.input.code or "")
     grant = call.worker.access.allow(f"Bearer {token}".encode(), READERS)
     return Content.json(await _session(call, grant), set_cookie(token, request.scope["scheme"], request.headers))
 
@@ -80,12 +83,14 @@ async def traffic(call: ServerCall) -> monitoring.Traffic:
     """This server's requests since it started, by route and by how long they took."""
     if call.grant.site is not None:
         raise ApiError(403, "Requests are counted over all sites, so this takes a token that is not held to one.")
-    return await asyncio.to_thread(monitoring.traffic)
+    _, port = call.request.scope["server"]  # replicas may share a machine
+    return await asyncio.to_thread(monitoring.traffic, f"{socket.gethostname()}:{port}")
 
 
 async def _session(call: ServerCall, grant: Grant) -> Session:
     tools = await asyncio.to_thread(tool_addresses, call.worker.settings)
-    return Session(grant, time.time(), __version__, list(METHODS), tools)
+    prefect = await asyncio.to_thread(running_prefect, call.worker.settings)
+    return Session(grant, time.time(), __version__, list(METHODS), tools, prefect is not None)
 
 
 SESSION_ROUTES = [

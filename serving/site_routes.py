@@ -16,10 +16,8 @@ from radiofix.serving.calls import ADMINS, READERS, Call, Route, ServerCall
 from radiofix.serving.http import Content
 from radiofix.serving.plans import Floor, Placement, Plan
 from radiofix.serving.replay import Replay, sample_history
-from radiofix.sites import Site, create_site, site_names, site_or_new
+from radiofix.sites import Site, create_site, site_exists, site_names, site_or_new
 from radiofix.zones import Zone
-
-PNG = "image/png"
 
 
 class NewSite(Struct, forbid_unknown_fields=True):
@@ -49,6 +47,10 @@ class ZonesReply(Struct):
 
 class FloorQuery(Struct, forbid_unknown_fields=True):
     floor: Floor | None = None
+
+
+class PictureQuery(Struct, forbid_unknown_fields=True):
+    v: str = ""  # the plan's `picture`; a browser that gives it may keep the reply
 
 
 class ReplayQuery(Struct, forbid_unknown_fields=True):
@@ -94,8 +96,9 @@ async def put_picture(call: Call) -> Plan:
 
 
 async def picture(call: Call) -> Content:
-    """A floor's plan, as PNG."""
-    return Content(await call.on_site(plans.read_picture, call.path_as("floor", Floor)), PNG)
+    """A floor's plan: JPEG if it came as that, and else PNG."""
+    plan, content = await call.on_site(plans.read_picture, call.path_as("floor", Floor))
+    return Content(content, plan.media, cache="private, max-age=86400" if call.input.v == plan.picture else "no-store")
 
 
 async def place_plan(call: Call) -> Plan:
@@ -110,6 +113,8 @@ async def delete_plan(call: Call) -> Plan:
 
 async def add_zone(call: Call) -> ZonesReply:
     """Draw a zone, in the place of any of that name on that floor."""
+    if not await call.on_site(site_exists):  # a packaged Bento has the model alone
+        await asyncio.to_thread(create_site, call.worker.settings, call.site)
     return ZonesReply((await call.on_site(draw_zones, [call.input])).zones)
 
 
@@ -141,7 +146,7 @@ SITE_ROUTES = [
     Route("POST", "/v1/sites", ADMINS, add_site, SiteSummary, NewSite),
     Route("GET", "/v1/sites/{site}", READERS, site, SiteReply),
     Route("PUT", "plans/{floor}/picture", ADMINS, put_picture, Plan, bytes),
-    Route("GET", "plans/{floor}/picture", READERS, picture, bytes, media=PNG),
+    Route("GET", "plans/{floor}/picture", READERS, picture, bytes, PictureQuery, media="image/*"),
     Route("PUT", "plans/{floor}", ADMINS, place_plan, Plan, Placement),
     Route("DELETE", "plans/{floor}", ADMINS, delete_plan, Plan),
     Route("POST", "zones", ADMINS, add_zone, ZonesReply, Zone),

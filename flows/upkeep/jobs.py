@@ -1,9 +1,10 @@
 """The flow that carries out the API's orders, with the code that the commands use. Each imports only what it needs."""
 
 import tempfile
+import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,8 @@ def job_flow(site: str, order: dict[str, Any], who: str) -> State:
     acting.set(who)
     listener.set(_reporter(flow_run.id))
     try:
-        return Completed(message=_carry_out(site, msgspec.convert(order, jobs.Order)))
+        with _pulsing(flow_run.id):
+            return Completed(message=_carry_out(site, msgspec.convert(order, jobs.Order)))
     except RadiofixError as error:
         return Failed(message=str(error))
 
@@ -123,7 +125,27 @@ def _reporter(run_id: Any) -> Callable[[str, float | None], None]:
         nonlocal reported_s
         if not share or time.monotonic() - reported_s >= REPORT_S:
             reported_s = time.monotonic()
-            with suppress(httpx.HTTPError), get_client(sync_client=True) as client:  # no training ends for this
-                client.update_flow_run_labels(run_id, {jobs.DOING: text, jobs.SHARE: share or 0.0})
+            _label(run_id, {jobs.DOING: text, jobs.SHARE: share or 0.0})
 
     return report
+
+
+@contextmanager
+def _pulsing(run_id: Any) -> Iterator[None]:
+    """Prefect takes a run whose worker was stopped for running, for ever. By this the API tells the two apart."""
+    ended = threading.Event()
+
+    def pulse() -> None:
+        while not ended.wait(jobs.PULSE_S):
+            _label(run_id, {jobs.PULSE: time.time()})
+
+    threading.Thread(target=pulse, daemon=True, name="pulse").start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+def _label(run_id: Any, labels: dict[str, Any]) -> None:
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:  # no training ends for this
+        client.update_flow_run_labels(run_id, labels)

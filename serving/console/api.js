@@ -1,5 +1,7 @@
 // Calls to the public API. The session is a cookie that this code never sees.
 
+export const MAX_BODY_BYTES = 32 << 20;
+
 export class ApiError extends Error {
   constructor(status, detail) {
     super(detail);
@@ -15,7 +17,7 @@ export async function call(method, path, body, signal) {
     reply = await fetch(`/v1/${path}`, { method, headers, signal, body: raw ? body : JSON.stringify(body) });
   } catch (error) {
     if (signal?.aborted) throw error;
-    throw new ApiError(0, "The server does not answer. Check the network, and that `radiofix up` is running.");
+    throw new ApiError(0, "The server does not answer. Check the network, and that the server is running.");
   }
   if (reply.ok) return reply.json();
   const problem = await reply.json().catch(() => ({}));
@@ -34,6 +36,8 @@ export function siteApi(site, signal) {
     delete: (rest) => call("DELETE", path(rest)),
   };
 }
+
+export const onLoopback = ({ hostname } = location) => /^(localhost$|127\.|\[::1\])/.test(hostname);
 
 export const sleep = (seconds) => new Promise((done) => setTimeout(done, 1000 * seconds));
 

@@ -1,12 +1,10 @@
 // Set-up: enrolling collectors, and the tags that fixed ones hear.
 
-import { every } from "./api.js";
+import { every, onLoopback } from "./api.js";
 import { ask, badge, button, el, field, fill, form, more, note, row, select, submit, toast } from "./dom.js";
 import { clock, nowS } from "./format.js";
 
 const SILENT_S = 45; // four missed heartbeats
-
-export const onLoopback = () => /^(localhost|127\.|\[::1\])/.test(location.hostname);
 
 export function collectorBadge({ revoked, last_contact: contactS, problems }) {
   if (revoked) return badge("revoked");
@@ -32,11 +30,12 @@ export function collectorsPart({ api, admin, signal }) {
   };
   const invite = async ({ name, kind }) => {
     const { code, url, expires } = await api.post("invitations", { name: name || null, fixed: kind === "fixed" });
-    const commands = `radiofix enrol ${(onLoopback() && url) || location.origin} ${code}\nradiofix collect`;
+    const direct = onLoopback() && url && new URL(url).port === location.port; // not through a proxy or a tunnel
+    const commands = `radiofix enrol ${(direct && url) || location.origin} ${code}\nradiofix collect`;
     const copy = async () => (await navigator.clipboard.writeText(commands), toast("Copied."));
     fill(invitation, note(`Run this on the Pi before ${clock(expires)}:`), el("pre", {}, commands),
       navigator.clipboard && row(button("Copy", copy)),
-      onLoopback() && url?.startsWith("http:") && note("Pis can reach the server once it runs with `radiofix up --host 0.0.0.0`."));
+      direct && url.startsWith("http:") && note("Pis can reach the server once it runs with `radiofix up --host 0.0.0.0`."));
   };
   const kinds = [["carried", "Carried: hears anchors"], ["fixed", "Fixed: hears tags"]];
   const addTag = async ({ id, device }) => show(await api.post("tags", { id, device: device || null }));

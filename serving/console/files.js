@@ -1,12 +1,11 @@
 // Set-up: survey files, and what the checks said of them.
 
-import { newId } from "./api.js";
+import { MAX_BODY_BYTES, newId } from "./api.js";
 import { el, field, fill, more, note, outLink, row } from "./dom.js";
 import { dropzone } from "./dropzone.js";
 import { count, date, plural } from "./format.js";
 import { jobPanel, noJobs } from "./jobs.js";
 
-const MAX_FILE_BYTES = 32 << 20;
 const LISTED = 20;
 
 export function filesPart(context, { map, reload }) {
@@ -19,7 +18,7 @@ export function filesPart(context, { map, reload }) {
   };
   const sending = el("div", { role: "status" });
   const send = async (files) => {
-    const large = files.find((file) => file.size > MAX_FILE_BYTES);
+    const large = files.find((file) => file.size > MAX_BODY_BYTES);
     if (large) throw new Error(`${large.name} is over 32 MiB. Zip it, or run \`radiofix ingest ${site} PATH\` on the server.`);
     const upload = newId();
     try {

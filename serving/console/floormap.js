@@ -90,7 +90,7 @@ export class FloorMap {
     const choice = (one) =>
       button(String(one), () => this.setFloor(one), "", { "aria-label": `Floor ${one}`, "aria-pressed": String(one === floor) });
     fill(this.#floorButtons, floors.length > 1 && [el("span", {}, "Floor"), floors.map(choice)]);
-    if (this.#fitted) this.fit();
+    this.refit();
     this.redraw();
     this.onFloor();
   }
@@ -111,6 +111,11 @@ export class FloorMap {
     const margin = Math.min(60, this.surface.clientWidth / 30) + (this.plan ? 0 : 20);
     this.leaflet.fitBounds(bounds, { padding: [margin, margin], maxZoom: 6, animate: false });
     this.#fitted = true;
+  }
+
+  /** Unless the view has been moved by hand. */
+  refit() {
+    if (this.#fitted) this.fit();
   }
 
   centreOn({ x, y }) {
@@ -141,7 +146,7 @@ export class FloorMap {
   }
 
   #picture() {
-    const src = this.api.url(`plans/${this.floor}/picture?${this.plan.picture}`);
+    const src = this.api.url(`plans/${this.floor}/picture?v=${this.plan.picture}`);
     if (!this.#pictures.has(src)) this.#pictures.set(src, el("img", { src, onload: () => this.redraw() }));
     return this.#pictures.get(src);
   }

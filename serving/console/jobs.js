@@ -1,14 +1,15 @@
 // Starts the flows' jobs, and shows their progress.
 
 import { sleep } from "./api.js";
-import { badge, el, fill, note, outLink, prose, row } from "./dom.js";
-import { ago } from "./format.js";
+import { badge, el, fill, note, outLink, prose, row, toast } from "./dom.js";
+import { ago, nowS } from "./format.js";
 
 const TITLES = {
   ingest: "Checking the files", train: "Training", retrain: "Retraining", promote: "Promotion",
   rollback: "Rollback", compare: "Comparison", check: "Check", reschedule: "Schedule",
 };
 const TONES = { done: "good", failed: "bad" };
+const UNTAKEN_S = 35; // by then the API says why a job waits
 const hasEnded = (job) => job.state in TONES;
 
 /** Why this session cannot start jobs, or nothing if it can. */
@@ -29,7 +30,11 @@ async function follow({ api, signal }, job, show) {
 
 /** Waits for a job that needs no display. Its failure is thrown. */
 export async function runJob(context, order) {
-  const job = await follow(context, await context.api.post("jobs", order), () => {});
+  let told = false;
+  const tell = ({ state, time, text }) => {
+    if (!told && (told = state === "queued" && nowS() - time > UNTAKEN_S)) toast(text, "bad");
+  };
+  const job = await follow(context, await context.api.post("jobs", order), tell);
   if (job.state === "failed") throw new Error(job.text);
   return job;
 }

@@ -96,6 +96,8 @@ export async function livePage(view, context) {
   // A row that is replaced between the press and the release of a button would lose the click.
   every(signal, 1, () => view.querySelector("aside :active") || refresh());
   await sleep(0.25);
+  signal.throwIfAborted();
+  map.refit();
   refresh();
   every(signal, 15, async () => (await sleep(5), map.setDetails(await api.get())));
 }

@@ -57,7 +57,7 @@ async function show() {
       site, part, session, signal,
       api: siteApi(site, signal),
       admin: session.grant.role === "admin",
-      runsJobs: Boolean(session.tools.prefect),
+      runsJobs: session.runs_jobs,
       link: (text, to, kind = "") => el(`a.button.${kind}`, { href: `#/${site}/${to}` }, text),
     };
     await (site ? PAGES[page][1](view, context) : sitesPage(view, context, sites));

@@ -1,5 +1,6 @@
 // Models: the versions, one of them beside the champion, and the moves between them.
 
+import { onLoopback } from "./api.js";
 import { ask, badge, button, card, checkbox, el, empty, field, fill, note, outLink, prose, row, table } from "./dom.js";
 import { evidenceCard, FIGURES } from "./evidence.js";
 import { date } from "./format.js";
@@ -7,6 +8,7 @@ import { jobPanel, noJobs } from "./jobs.js";
 import { scheduleCard, trainingButtons } from "./training.js";
 
 const LISTED_FIGURES = ["mean_m", "p95_m", "floor_accuracy", "zone_accuracy"];
+const sentence = (text) => text.trim().replace(/[^.!?]$/, "$&."); // the gate's reasons follow it
 const TONES = { promoted: "good", forced: "warn", "rolled back": "warn", refused: "bad" };
 
 export async function modelsPage(view, context) {
@@ -15,15 +17,15 @@ export async function modelsPage(view, context) {
   const blocked = noJobs(context, `radiofix train ${site}`);
   const job = jobPanel(context, ["train", "retrain", "promote", "rollback"], () => load());
   const evidence = evidenceCard(context);
-  const reason = () => field("Why, for the audit trail", el("input", { name: "reason", maxlength: 1000 }));
+  const reason = () => field("Why, for the audit trail", el("input", { name: "reason", maxlength: 999 }));
 
   const promote = ({ version }) =>
     ask(`Promote version ${version}?`, "Promote",
-      ({ reason, force }) => job.start({ kind: "promote", version, reason, force: Boolean(force) }),
+      ({ reason, force }) => job.start({ kind: "promote", version, reason: sentence(reason), force: Boolean(force) }),
       note("If it passes the gate, it is served within seconds. You can roll back."), reason(),
       checkbox("Skip the gate", false, { name: "force" }));
   const rollBack = (to) =>
-    ask(`Roll back to version ${to}?`, "Roll back", ({ reason }) => job.start({ kind: "rollback", reason }), reason());
+    ask(`Roll back to version ${to}?`, "Roll back", ({ reason }) => job.start({ kind: "rollback", reason: sentence(reason) }), reason());
 
   async function load(wanted) {
     const [{ versions, journal, rollback_to: before, dataset }, { waiting }] = await Promise.all([api.get("models"), api.get("coverage")]);
@@ -41,8 +43,10 @@ export async function modelsPage(view, context) {
       session.tools.mlflow ? outLink("MLflow", `${session.tools.mlflow}/#/models/${site}/versions/${one.version}`) : "",
     ];
     const header = ["Version", "Method", ...figures.map((key) => FIGURES[key].name), "Trained", ""];
-    const none = hasData
-      ? empty("No versions yet", "The site has a survey. Train a model on it: the first one that works is served at once.")
+    const { model: served } = versions.length ? {} : await api.get();
+    const none = served
+      ? empty(`Version ${served.version}, ${served.name}`, "This server is a packaged Bento, and holds that version alone. The others are in the console of the installation that built it.")
+      : hasData ? empty("No versions yet", "The site has a survey. Train a model on it: the first one that works is served at once.")
       : empty("No versions yet", "A model is trained on a survey, and this site has none.", link("Add survey files", "setup/files", "primary"), link("Survey by tapping", "survey"));
     const newData = champion && (waiting.length > 0 || !versions.some((one) => one.dataset === dataset));
     fill(versionsBox, card("Versions", newData && el("p.warning", {}, "There is survey data that no version has been trained on."),
@@ -58,8 +62,11 @@ export async function modelsPage(view, context) {
 
   await load();
   const { mlflow, prefect } = session.tools;
-  const tools = prefect && card("Tools", row(mlflow && outLink("MLflow", mlflow), outLink("Prefect", `${prefect}/runs`), el("a", { href: `#/${site}/setup/files` }, "Data Docs")),
-    note("MLflow and Prefect open on the server's own machine. They ask for the name `radiofix` and the password in the home's `password` file."));
+  const remote = !onLoopback() && Object.values(session.tools).some((address) => onLoopback(new URL(address)));
+  const tools = (mlflow || prefect) && card("Tools",
+    row(mlflow && outLink("MLflow", mlflow), prefect && outLink("Prefect", `${prefect}/runs`), el("a", { href: `#/${site}/setup/files` }, "Data Docs")),
+    note("MLflow and Prefect ask for the name `radiofix`, and for `RADIOFIX_PASSWORD` or else the home's `password` file."),
+    remote && note("These links work on the server's own machine alone. `RADIOFIX_MLFLOW_LINK` and `RADIOFIX_PREFECT_LINK` set others."));
   fill(view, el("div.page", {}, el("div.heading", {}, el("h1", {}, "Models"), actions), job.node, versionsBox, evidence.node,
     el("div.columns", {}, journalBox, el("div.stack.wide", {}, scheduleCard(context), tools))));
 }

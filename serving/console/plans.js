@@ -1,5 +1,6 @@
 // Set-up: uploading a floor's plan, and placing it.
 
+import { MAX_BODY_BYTES } from "./api.js";
 import { ask, button, checkbox, el, field, fill, note, numberInput, row, toast } from "./dom.js";
 import { dropzone } from "./dropzone.js";
 import { metres } from "./format.js";
@@ -84,11 +85,11 @@ async function asPixels(file) {
   try {
     await picture.decode();
     const [width, height] = [picture.naturalWidth || 300, picture.naturalHeight || 150];
-    if (/^image\/(png|jpeg|webp)$/.test(file.type) && width * height <= MAX_PIXELS) return file;
+    if (/^image\/(png|jpeg|webp)$/.test(file.type) && width * height <= MAX_PIXELS && file.size <= MAX_BODY_BYTES) return file;
     const zoom = DRAWN_SIDE_PX / Math.max(width, height);
     const canvas = el("canvas", { width: Math.ceil(width * zoom), height: Math.ceil(height * zoom) });
     canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
-    return await new Promise((done) => canvas.toBlob(done));
+    return await new Promise((done) => canvas.toBlob(done, file.type === "image/jpeg" ? file.type : "image/png"));
   } catch {
     throw new Error(`${file.name} cannot be read as a picture. Export the plan as PNG, JPEG, WebP or SVG.`);
   } finally {

@@ -1,8 +1,7 @@
 // Surveying by tapping: carry a collector or a tag, and say on the map where it is.
 
-import { call, every } from "./api.js";
-import { onLoopback } from "./collectors.js";
-import { button, dialog, el, empty, field, fill, more, note, numberInput, row, select, toast } from "./dom.js";
+import { call, every, onLoopback } from "./api.js";
+import { button, dialog, el, empty, field, fill, more, note, numberInput, prose, row, select, toast } from "./dom.js";
 import { FloorMap } from "./floormap.js";
 import { clock, plural } from "./format.js";
 import { siteDetails } from "./jobs.js";
@@ -14,7 +13,8 @@ const LISTED = 5;
 export async function surveyPage(view, context) {
   const { api, admin, signal, link } = context;
   const map = new FloorMap(context, await siteDetails(context, (details) => map.setDetails(details)));
-  const names = await deviceNames(api);
+  const { names, carried } = await deviceNames(api);
+  const deaf = admin && carried.length > 0 && !(await api.get("orders")).orders.anchors.length;
   let coverage = { waiting: [], suggestions: [] };
   const [visits, needs] = [el("div.stack"), el("div.stack")];
 
@@ -73,6 +73,7 @@ export async function surveyPage(view, context) {
   } else if (admin) {
     const zones = el("datalist", { id: "zones" }, map.details.survey.zones.map(({ name }) => el("option", { value: name })));
     controls = [
+      deaf && el("p.warning", {}, prose("A carried Pi keeps only the site's anchors, and none is known yet. Walk through the building once with `radiofix survey` on the Pi, which finds them. Then run `radiofix collect`, and tap here.")),
       row(field("Collector or tag", device), field("How", mode)),
       more("Time, height and zone", row(field("Seconds at a point", seconds), field("Height z (m)", height)), field("Zone", zone), zones,
         !map.details.survey.cells.length && [note("For a site of rooms alone, with no coordinates:"), button("Record this zone", recordRoom)]),
@@ -92,7 +93,7 @@ async function deviceNames(api) {
   const [{ collectors, tags }, { devices }] = await Promise.all([api.get("collectors"), api.get("devices")]);
   const carried = collectors.filter((one) => !one.fixed && !one.revoked).map((one) => one.name);
   const sending = devices.filter((one) => one.status !== "stale").map((one) => one.device);
-  return [...new Set([...carried, ...Object.values(tags), ...sending])];
+  return { names: [...new Set([...carried, ...Object.values(tags), ...sending])], carried };
 }
 
 async function phoneLink() {

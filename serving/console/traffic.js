@@ -27,25 +27,30 @@ export function trafficCard({ session, signal }) {
   let points = [];
   every(signal, STEP_S, async () => {
     const { server, time, bounds_s: boundsS, routes } = await call("GET", "traffic", undefined, signal);
-    const used = ROUTES.filter((name) => name in routes);
-    const within = sum([[...boundsS, 0].map(() => 0), ...used.map((name) => routes[name].within)]);
+    const within = sum([[...boundsS, 0].map(() => 0), ...ROUTES.filter((name) => name in routes).map((name) => routes[name].within)]);
     const last = servers.get(server);
     const perS = last && within.at(-1) >= last.within.at(-1) ? within.map((value, at) => (value - last.within[at]) / (time - last.time)) : [];
-    servers.set(server, { time, within, perS });
-    const all = sum([...servers.values()].filter((one) => one.perS.length && time - one.time < KEPT_S).map((one) => one.perS));
+    servers.set(server, { time, within, perS, routes });
+    const replicas = [...servers.values()].filter((one) => time - one.time < KEPT_S);
+    const used = ROUTES.filter((name) => replicas.some((one) => name in one.routes));
+    const all = sum(replicas.filter((one) => one.perS.length).map((one) => one.perS));
     if (all.length) points = [...points.filter((point) => time - point.time < KEPT_S), { time, all }];
     const recent = sum(points.slice(-5).map((point) => point.all));
     const series = (name, tone, value) =>
       ({ name, tone, points: points.map((point) => [time - point.time, value(point.all)]).filter(([, y]) => y !== null) });
     const chart = (title, ...lines) => lineChart({ title, series: lines, xLabel: "seconds ago", xMost: KEPT_S, reversed: true });
     const latency = (counts, share) => milliseconds(percentileMs(counts, boundsS, share));
-    const cells = (name) => [name, count(routes[name].within.at(-1)), count(routes[name].failed), latency(routes[name].within, 0.5), latency(routes[name].within, 0.95)];
+    const cells = (name) => {
+      const [failed, ...counts] = sum(replicas.filter((one) => name in one.routes).map(({ routes }) => [routes[name].failed, ...routes[name].within]));
+      return [name, count(counts.at(-1)), count(failed), latency(counts, 0.5), latency(counts, 0.95)];
+    };
     fill(body, !used.length ? note("No scans or locate requests have come since the server started. They are counted here as they do.") : [
       el("div.stats", {}, stat("requests a second", all.length ? (recent.at(-1) / Math.min(points.length, 5)).toFixed(1) : "–"),
         stat("median latency", latency(recent, 0.5)), stat("95% within", latency(recent, 0.95))),
       el("div.columns", {}, chart("Requests a second", series("", "ours", (counts) => counts.at(-1))),
         chart("Latency (ms)", series("median", "ours", (counts) => percentileMs(counts, boundsS, 0.5)), series("95%", "theirs", (counts) => percentileMs(counts, boundsS, 0.95)))),
       table(["Route, since the start", "Requests", "Failed", "Median", "95% within"], used.map(cells)),
+      replicas.length > 1 && note(`Summed over the ${replicas.length} replicas that have answered this page.`),
     ]);
   });
   return card("Requests, over all sites", body);

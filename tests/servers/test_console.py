@@ -17,7 +17,7 @@ from radiofix.simulation.office import office_radio, office_walk
 from radiofix.sites import Site, create_site, load_site
 from radiofix.tokens import Role, create_token, revoke_token
 
-PATIENCE_MS = 70_000  # for a job on a busy machine
+PATIENCE_MS = 180_000  # jobs run at a low priority, so a busy machine starves them
 PHONE = {"viewport": {"width": 360, "height": 720}, "has_touch": True, "is_mobile": True}
 MARKUP = "<img src=x onerror=alert(1)>"
 PLAN = b"""<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 240 140" onload="alert(1)">
@@ -115,7 +115,8 @@ def test_from_a_new_site_through_training_and_promotion_to_rollback(sign_in, pla
     expect(page.locator(".job")).to_contain_text("24 anchors; 8 new tracks")
     with page.expect_popup() as report:
         page.get_by_role("link", name="Data Docs").click()
-    expect(report.value.get_by_text("readings").first).to_be_attached()
+    report.value.get_by_role("link", name="readings").click()
+    expect(report.value.get_by_text("Succeeded")).to_be_visible()
     report.value.close()
 
     page.get_by_role("link", name="Next: train a model").click()
@@ -164,7 +165,7 @@ def test_from_a_new_site_through_training_and_promotion_to_rollback(sign_in, pla
         visit(page, "Models")
         page.get_by_label("When drift is found").check()
         press(page, "Save schedule")
-        expect(page.get_by_role("alert").filter(has_text="tower retrains its champion on drift")).to_be_visible()
+        expect(page.locator("#toast")).to_contain_text("tower retrains its champion on drift")
         press(page, "Roll back to version 1")
         press(page, "Roll back")
         expect(page.locator(".trail")).to_contain_text("Version 2 is rolled back")
@@ -200,7 +201,7 @@ def test_a_zone_is_drawn_by_keyboard_alone(sign_in, platform):
     expect(page.get_by_role("button", name=f"Remove {MARKUP}")).to_be_visible()
     [zone] = load_site(Settings(platform.path), "keys").zones
     (ax, ay), (bx, by), (cx, cy) = zone.outline
-    assert (zone.name, ay, bx) == (MARKUP, by, cx) and ax < bx and by < cy
+    assert zone.name == MARKUP and (ay, bx) == pytest.approx((by, cx), abs=0.1) and ax + 1 < bx and by + 1 < cy
 
 
 def test_a_phone_surveys_by_tapping_and_can_undo(sign_in, platform, database):

@@ -44,10 +44,12 @@ class InProcess:
         self.promote(fit_model("wknn", options, splits.train, splits.validation, splits.bin_s, folder).folder, 1, site)
 
     async def send(self, path, json=None, *, site="office", token=None, method=None, headers=(), **options):
-        headers = {"authorization": f"Bearer {token or self.admin}", **dict(headers)}
+        """`path` is under the site unless it starts with a slash. With `token=""`, none is sent."""
+        headers = ({} if token == "" else {"authorization": f"Bearer {token or self.admin}"}) | dict(headers)
+        path = path if path.startswith("/") else f"/v1/sites/{site}/{path}"
         method = method or ("GET" if json is None and "content" not in options else "POST")
         async with httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://test") as http:
-            return await http.request(method, f"/v1/sites/{site}/{path}", json=json, headers=headers, **options)
+            return await http.request(method, path, json=json, headers=headers, **options)
 
     def __call__(self, *args, **options):
         return asyncio.run(self.send(*args, **options))
@@ -55,16 +57,23 @@ class InProcess:
 
 @pytest.fixture
 def start_api(settings, tmp_path):
-    """Each call is another worker on the same home."""
+    """Each call is another worker, on the same home unless it is given other settings."""
     started = []
 
-    def start():
+    def start(settings=settings):
         started.append(InProcess(settings, tmp_path / "models"))
         return started[-1]
 
     yield start
     for api in started:
         api.worker.close()
+
+
+@pytest.fixture
+def new_api(settings, start_api):
+    """The site `office` has nothing yet."""
+    create_site(settings, Site(name="office"))
+    return start_api()
 
 
 @pytest.fixture
