@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
@@ -37,14 +37,8 @@ class TrackRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 def new_tracks(readings: pd.DataFrame, known: Sequence[TrackRecord]) -> list[tuple[TrackRecord, slice]]:
     """The tracks of `readings` that are not yet known, each with its rows, in the order of their ids."""
-    hashes = {track.id.partition("-")[0] for track in known}
-    identify = _identifier(readings)
-    found = {}
-    for rows in spans(readings["track"].to_numpy()):
-        if (digest := identify(rows)) not in hashes:
-            found[digest] = rows
     describe = _Describer(readings)
-    tracks = [(describe(digest, rows), rows) for digest, rows in sorted(found.items())]
+    tracks = sorted(_unknown(readings, known, describe).values(), key=lambda pair: pair[0].id)
     few = len({track.group for track in (*known, *(track for track, _ in tracks))}) < MIN_GROUPS
     pieces = []
     for track, rows in tracks:
@@ -54,6 +48,36 @@ def new_tracks(readings: pd.DataFrame, known: Sequence[TrackRecord]) -> list[tup
             pieces += [(describe(f"{track.id}-{n}", part), part) for n, part in enumerate(describe.pieces(rows))]
     splits = _assign([track for track, _ in pieces], known)
     return [(msgspec.structs.replace(track, split=splits[track.group]), rows) for track, rows in pieces]
+
+
+def _unknown(
+    readings: pd.DataFrame, known: Sequence[TrackRecord], describe: "_Describer"
+) -> dict[str, tuple[TrackRecord, slice]]:
+    """Of a file that has grown, only the new end counts. Or the same scans could both train a model and judge it."""
+    identify = _identifier(readings)
+    pieces: dict[str, list[TrackRecord]] = defaultdict(list)
+    for track in known:
+        pieces[track.id.partition("-")[0]].append(track)
+    lengths: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for parts in pieces.values():
+        lengths[_origin(parts[0])].add(sum(part.readings for part in parts))
+
+    found = {}
+    for rows in spans(readings["track"].to_numpy()):
+        before: list[TrackRecord] = []
+        while (digest := identify(rows)) not in pieces:
+            track = describe(digest, rows)
+            starts = (slice(rows.start, rows.start + n) for n in lengths[_origin(track)] if n < track.readings)
+            if (start := next((start for start in starts if identify(start) in pieces), None)) is None:
+                goes_on = len(before) == 1 and before[0].kind == track.kind == WALK
+                found[digest] = msgspec.structs.replace(track, group=before[0].group) if goes_on else track, rows
+                break
+            before, rows = pieces[identify(start)], slice(start.stop, rows.stop)
+    return found
+
+
+def _origin(track: TrackRecord) -> tuple[str, str]:
+    return track.name, track.group if track.kind == STAY else ""
 
 
 def _assign(new: Sequence[TrackRecord], known: Sequence[TrackRecord]) -> dict[str, Split]:

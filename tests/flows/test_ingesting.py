@@ -44,6 +44,17 @@ def test_ingesting_again_changes_nothing_and_new_tracks_leave_old_splits_alone(i
     assert (len(splits.train), len(splits.validation), len(splits.gate)) == (2000, 200, 200)
 
 
+@pytest.mark.parametrize(("others", "speed_m_s"), [(0, 1), (7, 1), (7, 0)])
+def test_a_file_that_has_grown_adds_only_its_new_end(ingest, settings, tmp_path, office_files, others, speed_m_s):
+    log = tmp_path / "log.csv"
+    for scans in (30, 50, 60, 60):
+        log.write_text("".join(walk(speed_m_s, scans)))
+        ingested = ingest(log, *sorted(office_files.iterdir())[:others])
+    logged = [track for track in current_dataset(settings, "s").tracks if track.name == "log.csv"]
+    assert (ingested.new_tracks, sum(track.readings for track in logged)) == (0, 2 * 60)
+    assert not others or len({track.split for track in logged}) == len({track.group for track in logged}) == 1
+
+
 def test_bad_readings_are_set_aside_with_their_line_and_reason(ingest):
     lines = walk()
     lines[3], lines[6], lines[10] = "2,2,0,43,-70\n", "5,500,0,-55,-70\n", "9,,,-50,-70\n"
