@@ -54,6 +54,7 @@ class Model:
     locator: Locator
     cpu_s: float
     wall_s: float
+    validation: Metrics
 
     def tracks(self, path: str) -> Tracks:
         return to_tracks(readings(path), self.locator.card.bin_s)[0]
@@ -68,8 +69,10 @@ def train(on: str | Splits, method: str, paper: bool = False, **changes: object)
     options = method_options(method, changes, paper)
     with tempfile.TemporaryDirectory() as folder:
         cpu_s, wall_s = time.process_time(), time.perf_counter()
-        fit_model(method, options, data.train, data.validation, data.bin_s, Path(folder))
-        return Model(Locator(Path(folder)), time.process_time() - cpu_s, time.perf_counter() - wall_s)
+        fitted = fit_model(method, options, data.train, data.validation, data.bin_s, Path(folder))
+        return Model(
+            Locator(Path(folder)), time.process_time() - cpu_s, time.perf_counter() - wall_s, fitted.validation
+        )
 
 
 def report(name: str, **figures: object) -> None:

@@ -63,7 +63,7 @@ def figures(model: Model, path: str, stressed: bool) -> dict[str, object]:
 
 
 def held_out(model: Model, data: Splits) -> dict[str, float]:
-    return {"validation_m": model.judge(data.validation).error, "gate_m": model.judge(data.gate).error}
+    return {"validation_m": model.validation.error, "gate_m": model.judge(data.gate).error}
 
 
 def assess(survey: str, method: str, seed: int) -> None:

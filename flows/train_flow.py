@@ -75,7 +75,9 @@ class Trainer:
         metrics = step("evaluate", training.evaluate)(run, title, fitted, self.splits)
         version = step("register", training.register)(self.registry, run, fitted, recipe)
         reason, report = f"Version {version} is registered.", run.artifact(REPORT_FILE)
-        return Trained(version, recipe.method, False, metrics, reason, report, fitted.training_s, fitted.size_mb)
+        return Trained(
+            version, recipe.method, False, metrics, fitted.validation, reason, report, fitted.training_s, fitted.size_mb
+        )
 
     def train(self, method: str, options: MethodOptions, parent: str | None = None) -> Trained:
         note(f"Training {method} on {len(self.splits.train):,} scans.")
@@ -101,7 +103,7 @@ def train_flow(
     first = method or DEFAULT_METHOD
     trained = trainer.train(first, method_options(first, changes or {}, paper))
     if not (method or changes):  # `--set` keys belong to one method
-        rival = step("choose", better_method)(trainer.registry.locator(trained.version), trainer.splits)
+        rival = step("choose", better_method)(trained.validation, trainer.splits)
         if rival:
             note(f"{rival} does clearly better than {first} on the validation tracks.")
             trained = trainer.train(rival, method_options(rival, {}))

@@ -23,6 +23,7 @@ class Trained(msgspec.Struct, frozen=True):
     model: str
     promoted: bool
     metrics: Metrics  # on the gate tracks
+    validation: Metrics
     reason: str
     report: Stored
     training_s: float
@@ -53,7 +54,7 @@ def evaluate(run: Run, title: str, fitted: Fitted, splits: Splits) -> Metrics:
     estimates = locator.follow(splits.gate)
     gate = measure(estimates, splits.gate)
     run.log_metrics([vars(epoch) for epoch in fitted.curve])
-    run.log_metrics([measure(locator.follow(splits.validation), splits.validation).known()], "validation_")
+    run.log_metrics([fitted.validation.known()], "validation_")
     run.log_metrics([gate.known()], GATE)
     run.log_text(evaluation_page(title, "the gate tracks", estimates, splits.gate, fitted.curve), REPORT_FILE)
     return gate

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from radiofix.models.locator import Locator
+from radiofix.models.locator import Estimates, Locator
 from radiofix.models.metrics import errors_m
 from radiofix.models.tracking.area import Area
 from radiofix.models.tracking.generator import Generator
@@ -17,16 +17,20 @@ LATER_USE = 1.15
 WALKS, WALK_SCANS = 60, 60
 
 
-def radius_per_spread(uncalibrated: Locator, train: Tracks, validation: Tracks, seed: int) -> float:
-    """`train` and `validation` are relative to the card's origin, and have a z for every scan.
+def radius_per_spread(
+    uncalibrated: Locator, train: Tracks, validation: Tracks, estimates: Estimates, seed: int
+) -> float:
+    """`train` and `validation` are relative to the card's origin, and have a z for every scan. `estimates` are
+    those of `validation`.
 
     A handful of held-out points has no tail to measure: its quantile would be its one worst point. So where no real
     walk is held out, generated walks give the quantile, and it is widened by as much as the points' median is worse.
     """
-    real = _errors_in_spreads(uncalibrated, validation)
+    real = _errors_in_spreads(uncalibrated, estimates, validation)
     if not validation.standing.all():
         return float(np.quantile(real, COVERAGE)) * LATER_USE
-    walked = _errors_in_spreads(uncalibrated, generated_walks(train, seed))
+    walks = generated_walks(train, seed)
+    walked = _errors_in_spreads(uncalibrated, uncalibrated.follow(walks), walks)
     return float(np.quantile(walked, COVERAGE) * max(LATER_USE, np.median(real) / max(np.median(walked), 1e-6)))
 
 
@@ -43,6 +47,5 @@ def generated_walks(survey: Tracks, seed: int) -> Tracks:
     )
 
 
-def _errors_in_spreads(uncalibrated: Locator, tracks: Tracks) -> np.ndarray:
-    estimates = uncalibrated.follow(tracks)
+def _errors_in_spreads(uncalibrated: Locator, estimates: Estimates, tracks: Tracks) -> np.ndarray:
     return errors_m(estimates.xyz_m, tracks.xyz_m + uncalibrated.card.origin_m) / estimates.radius_m

@@ -1,6 +1,8 @@
 """From training and validation tracks to a stored model with a calibrated radius."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +16,8 @@ from radiofix.models.card import CARD_FILE, GRAPH_FILE, Card
 from radiofix.models.curve import Epoch
 from radiofix.models.export import export
 from radiofix.models.locator import Locator
-from radiofix.models.methods import load_method
+from radiofix.models.methods import Refitting, load_method
+from radiofix.models.metrics import Metrics, measure
 from radiofix.models.options import MethodOptions
 from radiofix.models.tracks import MIN_SIGHTINGS, Tracks
 from radiofix.models.training import Lesson
@@ -29,6 +32,7 @@ class Fitted:
     folder: Path
     curve: list[Epoch]
     training_s: float
+    validation: Metrics  # from before any refit; the stored model may have learnt the validation tracks
 
     @property
     def size_mb(self) -> float:
@@ -46,13 +50,10 @@ def fit_model(
     def prepared(tracks: Tracks) -> Tracks:
         return replace(tracks.with_anchors(anchors), xyz_m=(_solid(tracks, axes) - origin_m).astype(np.float32))
 
-    lesson = Lesson(prepared(train), prepared(validation))
+    lesson, learner = Lesson(prepared(train), prepared(validation)), load_method(method)
     torch.manual_seed(options.seed)
-    torch.set_flush_denormal(True)  # weights of anchors that are seldom heard decay into slow denormal numbers
-    try:
-        network = load_method(method).fit(lesson, options)
-    finally:
-        torch.set_flush_denormal(False)
+    with _without_denormals():
+        network = learner.fit(lesson, options)
     folder.mkdir(parents=True, exist_ok=True)
     export(network, len(anchors), folder / GRAPH_FILE)
     card = Card(
@@ -67,12 +68,27 @@ def fit_model(
         axes=axes,
     )
     write_document(folder / CARD_FILE, card)
-    if axes:
-        factor = radius_per_spread(
-            Locator(folder, torch.get_num_threads()), lesson.train, lesson.validation, options.seed
-        )
-        write_document(folder / CARD_FILE, msgspec.structs.replace(card, radius_per_spread=factor))
-    return Fitted(folder, lesson.curve, time.perf_counter() - started_s)
+    locator = Locator(folder, torch.get_num_threads())
+    estimates = locator.follow(validation)
+    factor = radius_per_spread(locator, lesson.train, lesson.validation, estimates, options.seed) if axes else 1.0
+    write_document(folder / CARD_FILE, msgspec.structs.replace(card, radius_per_spread=factor))
+    held_out = measure(replace(estimates, radius_m=factor * estimates.radius_m), validation)
+    if isinstance(learner, Refitting):
+        with _without_denormals():
+            refitted = learner.refit(network, lesson.train.followed_by(lesson.validation), options)
+        if refitted is not network:
+            export(refitted, len(anchors), folder / GRAPH_FILE)
+    return Fitted(folder, lesson.curve, time.perf_counter() - started_s, held_out)
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Weights of anchors that are seldom heard decay into denormal numbers, which are slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _steady_anchors(train: Tracks) -> tuple[str, ...]:

@@ -69,10 +69,10 @@ class Tracks:
         return replace(self, **{name: getattr(self, name)[rows] for name in _PER_SCAN})
 
     def followed_by(self, *others: "Tracks") -> "Tracks":
-        """Join splits of one survey: they share anchors and places, and their track numbers run on."""
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in (self, *others)]) for name in _PER_SCAN
-        }
+        """Join splits of one survey: they share anchors and places. Their tracks are numbered afresh."""
+        parts = self, *others
+        joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_SCAN}
+        joined["track"] = np.concatenate([part.first == np.arange(len(part)) for part in parts]).cumsum() - 1
         return replace(self, **joined)
 
     def renamed(self, successors: Mapping[str, str]) -> "Tracks":

@@ -133,7 +133,7 @@ def _by_count(splits: Splits, ranked: list[str], method: str, options: MethodOpt
             train = splits.train.with_anchors(ranked[:count])
             fitted = fit_model(method, options, train, splits.validation, splits.bin_s, Path(folder))
             locator, held_out = Locator(fitted.folder), (splits.validation, splits.gate)
-            errors = [measure(locator.follow(tracks), tracks).error for tracks in held_out]
+            errors = fitted.validation.error, measure(locator.follow(splits.gate), splits.gate).error
             error = float(np.average(errors, weights=[len(tracks) for tracks in held_out]))
             yield CountRow(count, error, latency_ms(locator, splits.validation), fitted.size_mb)
 

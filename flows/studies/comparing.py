@@ -12,7 +12,7 @@ from radiofix.flows.parallel import side_by_side
 from radiofix.flows.train_flow import Trainer
 from radiofix.flows.training import Trained
 from radiofix.models.methods import load_method, method_options
-from radiofix.models.metrics import Metrics, latency_ms, measure
+from radiofix.models.metrics import Metrics, latency_ms
 from radiofix.models.options import MethodOptions
 from radiofix.progress import note
 
@@ -55,9 +55,7 @@ def compare_flow(
             locator = trainer.registry.locator(trained.version)
             judged = locate_files(locator, test, trainer.registry.config).metrics() if test else trained.metrics
             costs = trained.training_s, latency_ms(locator, validation), trained.size_mb
-            rows.append(
-                Compared(method, trained.version, measure(locator.follow(validation), validation), judged, *costs)
-            )
+            rows.append(Compared(method, trained.version, trained.validation, judged, *costs))
     if not rows:
         raise RefusedError("None of these methods can train on this survey.")
     return sorted(rows, key=lambda row: row.validation.error)

@@ -17,9 +17,7 @@ from radiofix.flows.orchestration import flow
 from radiofix.flows.parallel import side_by_side
 from radiofix.flows.train_flow import Trainer
 from radiofix.models.fitting import Fitted
-from radiofix.models.locator import ALL_CORES, Locator
 from radiofix.models.methods import DEFAULT_METHOD, method_options
-from radiofix.models.metrics import measure
 from radiofix.models.options import MethodOptions
 from radiofix.options import with_changes
 from radiofix.progress import note
@@ -125,15 +123,13 @@ def tune_flow(
 def _attempt(
     trainer: Trainer, parent: str, method: str, base: MethodOptions, number: int, changes: dict[str, object]
 ) -> Attempt | InputError:
-    validation = trainer.splits.validation
     try:
         options = with_changes(base, changes)
         with trainer.registry.run(f"trial {number}", parent=parent) as run, tempfile.TemporaryDirectory() as scratch:
             run.log_parameters(msgspec.structs.asdict(options))
             fitted = trainer.fit(method, options, Path(scratch))
-            metrics = measure(Locator(fitted.folder, ALL_CORES).follow(validation), validation)
-            run.log_metrics([metrics.known()], "validation_")
+            run.log_metrics([fitted.validation.known()], "validation_")
             files = {path.name: path.read_bytes() for path in fitted.folder.iterdir()}
     except InputError as error:
         return error
-    return Attempt(number, changes, metrics.error, fitted, files)
+    return Attempt(number, changes, fitted.validation.error, fitted, files)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 from radiofix.errors import InputError
 from radiofix.models.catalogue import METHODS
@@ -11,6 +11,7 @@ from radiofix.options import with_changes
 
 if TYPE_CHECKING:
     from radiofix.models.network import Network
+    from radiofix.models.tracks import Tracks
     from radiofix.models.training import Lesson
 
 DEFAULT_METHOD = "tracker"
@@ -23,6 +24,13 @@ class Method(Protocol):
     PAPER: Mapping[str, object]  # the published settings, as changes to the defaults
 
     def fit(self, lesson: "Lesson", options: Any) -> "Network": ...
+
+
+@runtime_checkable
+class Refitting(Protocol):
+    """A method that goes on to learn from the validation tracks, once they have judged it and set its radius."""
+
+    def refit(self, network: Any, survey: "Tracks", options: Any) -> "Network": ...
 
 
 def load_method(name: str) -> Method:

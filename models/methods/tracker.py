@@ -1,6 +1,8 @@
 """The default method: one recurrent network for every kind of survey. Its parts are in `radiofix.models.tracking`."""
 
+import copy
 import math
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -11,21 +13,23 @@ from torch.optim.swa_utils import AveragedModel
 from radiofix.errors import RefusedError
 from radiofix.models.curve import Epoch
 from radiofix.models.nearest import search_tree
-from radiofix.models.network import Network
 from radiofix.models.tracking.area import Area, pool
 from radiofix.models.tracking.distortion import distort
+from radiofix.models.tracking.generator import Generator
+from radiofix.models.tracking.grid_filter import GridFilter, is_affordable
 from radiofix.models.tracking.muon import Muon
-from radiofix.models.tracking.network import Tracker
+from radiofix.models.tracking.network import LABEL_WIDTH, Tracker
 from radiofix.models.tracking.options import Options
 from radiofix.models.tracking.sequences import Sequences
 from radiofix.models.tracking.syllabus import Syllabus
+from radiofix.models.tracks import Tracks
 from radiofix.models.training import Lesson, validation_error
 from radiofix.progress import progress
 
 PAPER: dict[str, object] = {}
 MAX_CELLS = 3_000  # the cell head's share of the work; a larger site gets larger cells
 MIN_STEPS, BATCH_SCANS = 50, (512, 1280)  # batches grow from the least size once an epoch has this many steps
-LABEL_CELLS, LABEL_WIDTH = 16, 0.8  # the truth is spread over its nearest cells, with this deviation in cell widths
+LABEL_CELLS = 16  # the truth is spread over this many of its nearest cells
 PLACE_WEIGHT = 0.3
 WARM_UP, COOL_DOWN = 0.05, 0.7  # shares of the run over which the learning rate rises and falls
 LAST_RATE = 0.4  # of the peak: weights that keep moving average out more of the truth's noise than settled ones
@@ -34,8 +38,8 @@ LAST_RATE = 0.4  # of the peak: weights that keep moving average out more of the
 class Loss:
     """Cross-entropy of cell and place at every step, so that the first scan is learnt as well as the last."""
 
-    def __init__(self, network: Tracker, cell_m: float, weakest_dbm: float, options: Options) -> None:
-        self.network, self.cell_m, self.weakest_dbm, self.options = network, cell_m, weakest_dbm, options
+    def __init__(self, network: Tracker, weakest_dbm: float, options: Options) -> None:
+        self.network, self.weakest_dbm, self.options = network, weakest_dbm, options
         self.cells = search_tree(network.centre_m.numpy())
 
     def __call__(self, batch: Sequences) -> Tensor:
@@ -45,17 +49,46 @@ class Loss:
         place = nn.functional.cross_entropy(network.place_head(summary), torch.from_numpy(batch.place).long().flatten())
         nearest = np.arange(min(LABEL_CELLS, self.cells.n)) + 1
         distance_m, cell = map(torch.from_numpy, self.cells.query(np.nan_to_num(batch.xyz_m).reshape(-1, 3), nearest))
-        label = (-0.5 * (distance_m.float() / (LABEL_WIDTH * self.cell_m)).square()).softmax(1)
+        label = (-0.5 * (distance_m.float() / (LABEL_WIDTH * network.cell_m)).square()).softmax(1)
         surprise = -network.cell_head(summary).log_softmax(1).gather(1, cell)
-        return (label * surprise).sum(1).mean() + PLACE_WEIGHT * place
+        loss = (label * surprise).sum(1).mean() + PLACE_WEIGHT * place
+        if network.grid_filter:
+            moving = torch.from_numpy(batch.moving).float().reshape(-1, 1)
+            loss = loss + nn.functional.binary_cross_entropy_with_logits(network.moving_head(summary), moving)
+        return loss
 
 
-def fit(lesson: Lesson, options: Options) -> Network:
-    tracks = lesson.train
-    area = Area(tracks) if tracks.has_xy else None
-    _, centre_m, cell_m = pool(area.nodes_m if area else np.zeros((1, 3)), options.cell_m, MAX_CELLS)
-    network, syllabus = Tracker(tracks, centre_m, options), Syllabus(tracks, area, options)
-    loss = Loss(network, cell_m, float(np.quantile(tracks.rssi_dbm[tracks.rssi_dbm < 0], 0.01)), options)
+def fit(lesson: Lesson, options: Options) -> Tracker:
+    """The first epochs, on the training tracks alone. The cells already cover the ground that `refit` adds."""
+    survey = lesson.train.followed_by(lesson.validation)
+    _, centre_m, cell_m = pool(Area(survey).nodes_m if survey.has_xy else np.zeros((1, 3)), options.cell_m, MAX_CELLS)
+    network = Tracker(lesson.train, centre_m, cell_m, options)
+    for result, loss in _epochs(network, lesson.train, options.epochs - options.refit_epochs, options):
+        lesson.curve.append(Epoch(loss, validation_error(result, lesson.validation)))
+    return result.eval()
+
+
+def refit(network: Tracker, survey: Tracks, options: Options) -> Tracker:
+    """The remaining epochs, with the validation tracks too."""
+    if not options.refit_epochs:
+        return network
+    *_, (result, _) = _epochs(copy.deepcopy(network), survey, options.refit_epochs, options)
+    return result.eval()
+
+
+def _grid_filter(network: Tracker, generator: Generator | None) -> GridFilter | None:
+    if not generator or not is_affordable(network.window, len(network.centre_m), len(generator.tracks.anchors)):
+        return None
+    level_dbm = generator.map.level_dbm[generator.area.node_at(network.centre_m.numpy())]
+    bias_db, scatter_db = float(generator.departures_db.mean()), float(generator.departures_db.std())
+    return GridFilter(network.centre_m, level_dbm + bias_db, scatter_db, network.period_s, generator.jumps_per_s)
+
+
+def _epochs(network: Tracker, tracks: Tracks, epochs: int, options: Options) -> Iterator[tuple[Tracker, float]]:
+    """After each epoch, the model so far and its mean loss."""
+    syllabus = Syllabus(tracks, options)
+    network.grid_filter = _grid_filter(network, syllabus.generator) if options.grid_filter else None
+    loss = Loss(network, float(np.quantile(tracks.rssi_dbm[tracks.rssi_dbm < 0], 0.01)), options)
     count = math.ceil(np.clip(syllabus.epoch_scans / MIN_STEPS, *BATCH_SCANS) / network.window)
     steps = math.ceil(syllabus.epoch_scans / (count * network.window))
 
@@ -64,11 +97,11 @@ def fit(lesson: Lesson, options: Options) -> Network:
     others = [weight for weight in network.parameters() if not any(weight is matrix for matrix in muon.matrices)]
     adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=options.weight_decay, fused=True)
     average = AveragedModel(network)
-    for epoch in progress(range(options.epochs), "Training"):
+    for epoch in progress(range(epochs), "Training"):
         network.train()
         total = 0.0
         for step in range(steps):
-            done = (epoch + (step + 0.5) / steps) / options.epochs
+            done = (epoch + (step + 0.5) / steps) / epochs
             rate = options.learning_rate * min(done / WARM_UP, 1, max(LAST_RATE, (1 - done) / COOL_DOWN))
             value = loss(syllabus.draw(count, network.window))
             network.zero_grad()
@@ -82,6 +115,4 @@ def fit(lesson: Lesson, options: Options) -> Network:
             total += value.item()
         if not math.isfinite(total):
             raise RefusedError(f"Training diverged in epoch {epoch + 1}. Lower learning_rate.")
-        result = cast(Network, average.module) if average.n_averaged else network
-        lesson.curve.append(Epoch(total / steps, validation_error(result, lesson.validation)))
-    return result.eval()
+        yield cast(Tracker, average.module) if average.n_averaged else network, total / steps

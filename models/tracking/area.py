@@ -16,6 +16,7 @@ BY_PLAN = np.array([1.0, 1.0, 0.4])  # and in this one, a hand's height hardly c
 # A route mostly goes straight on, and turns by each angle with odds of exp(-cost).
 TURNS = np.array([0, 0.15, -0.15, 0.4, -0.4, 0.8, -0.8, np.pi / 2, -np.pi / 2, 2.3, -2.3, np.pi])
 TURN_COSTS = np.array([0, 2, 2, 3.5, 3.5, 4.5, 4.5, 4.5, 4.5, 6, 6, 6])
+CLEARANCE_STEPS, EDGE_COST = 5.0, 6.0  # people keep clear of walls; without this cost, routes slide along them
 
 
 def pool(xyz_m: np.ndarray, size_m: float, limit: int) -> tuple[np.ndarray, np.ndarray, float]:
@@ -45,6 +46,8 @@ class Area:
         self.unwalked_m2 = float(standing[source].sum() * self.step_m**2)
         self.unwalked_share = float(standing[source].mean())
         self._tree = search_tree(self.nodes_m * BY_PLAN)
+        around = self._tree.query_ball_point(self._tree.data, CLEARANCE_STEPS * self.step_m, return_length=True)
+        self._edginess = 1 - (around / np.quantile(around, 0.9)).clip(max=1)  # 0 in the open, about 0.4 by a wall
 
     def node_at(self, xyz_m: np.ndarray) -> np.ndarray:
         return self._tree.query(xyz_m * BY_PLAN)[1]
@@ -57,16 +60,18 @@ class Area:
             angle = heading[:, None] + TURNS
             move_m = self.step_m * np.stack([np.cos(angle), np.sin(angle), np.zeros_like(angle)], axis=-1)
             next_m, ahead_m = at_m[:, None] + move_m, at_m[:, None] + 3 * move_m
-            cost = TURN_COSTS + 15 * self._outside(next_m) + 2 * self._outside(ahead_m)
+            (outside, _), (outside_ahead, ahead) = self._outside(next_m), self._outside(ahead_m)
+            cost = TURN_COSTS + 15 * outside + 2 * outside_ahead + EDGE_COST * self._edginess[ahead]
             turn = (random.gumbel(size=angle.shape) - cost).argmax(axis=1)
             heading, at_m = angle[each, turn], next_m[each, turn]
             at_m[:, 2] = self.nodes_m[self.node_at(at_m), 2]
             points_m.append(at_m)
         return np.stack(points_m, axis=1)
 
-    def _outside(self, xyz_m: np.ndarray) -> np.ndarray:
-        """In steps. Inside the grid, a node is never farther than half a diagonal."""
-        return (self._tree.query(xyz_m * BY_PLAN)[0] / self.step_m - 0.72).clip(0)
+    def _outside(self, xyz_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far outside, in steps, and the nearest node. Inside, that is never farther than half a diagonal."""
+        distance_m, node = self._tree.query(xyz_m * BY_PLAN)
+        return (distance_m / self.step_m - 0.72).clip(0), node
 
 
 def _layers(z_m: np.ndarray, cell_m: float) -> np.ndarray:

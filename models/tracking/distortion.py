@@ -5,6 +5,8 @@ from torch import Tensor
 
 from radiofix.models.tracking.options import Options
 
+# Most devices are like the survey's, with this share of the others' gain. Their overall level then says where they are.
+ALIKE_SHARE, ALIKE_GAIN = 0.6, 0.15
 FLOOR_SHARE, FLOOR_DB = 0.4, 10.0  # of devices are deafer than the survey's, by up to this much
 
 
@@ -14,7 +16,7 @@ def distort(rssi_dbm: Tensor, weakest_dbm: float, options: Options) -> Tensor:  
     def uniform(*shape: int) -> Tensor:
         return torch.rand(count, 1, *shape or (1,))
 
-    shift_db = options.gain_db * torch.randn(count, 1, 1)
+    shift_db = options.gain_db * torch.where(uniform() < ALIKE_SHARE, ALIKE_GAIN, 1.0) * torch.randn(count, 1, 1)
     shift_db = shift_db + options.offset_db * 2 * uniform() * torch.randn(count, 1, anchors)
     # Noise is a function of the reading, so that a stale reading still equals the one before it.
     noise_db = (

@@ -51,7 +51,11 @@ class Generator:
         jumps = np.cumsum(random.random(gap_s.shape) < gap_s * self.jumps_per_s, axis=1)
         route = (random.integers(len(self.routes_m), size=(count, 1)) + jumps) % len(self.routes_m)
         before_m, after_m = (self.routes_m[route, point.astype(int) + ahead] for ahead in (0, 1))
-        return before_m + share[:, :, None] * (after_m - before_m)
+        # What never moves may lie anywhere, also by a wall, where routes seldom go.
+        spots_m = random.choice(self.area.nodes_m, gap_s.shape)[
+            np.arange(count)[:, None], jumps.clip(max=gap_s.shape[1] - 1)
+        ]
+        return np.where(covered_m[:, -1:, None] > 0, before_m + share[:, :, None] * (after_m - before_m), spots_m)
 
     def _fading_db(self, xyz_m: np.ndarray) -> np.ndarray:
         """Each anchor replays a run of its real departures, and starts another once the device has left the fade.

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from radiofix.models.network import Network, Output
+from radiofix.models.tracking.grid_filter import GridFilter
 from radiofix.models.tracking.options import Options
 from radiofix.models.tracks import PADDING_AGE_S, Tracks
 from radiofix.scans import RSSI_FLOOR_DBM
@@ -12,17 +13,21 @@ from radiofix.scans import RSSI_FLOOR_DBM
 SPAN_S, WINDOWS = 20.0, (16, 40)  # longer windows gained nothing on held-out tracks, and cost time at every scan
 SUMMARY = 128
 CONTEXT = 4  # numbers that describe a scan as a whole
-TOP_CELLS, MEDIAN_ROUNDS = 128, 8
+LABEL_WIDTH = 0.8  # in training, the truth is blurred over the cells with this deviation, in cell widths
+BLUR, LEAST_SPREAD = 1.0, 0.6  # in cell widths: the expected error from this blur alone, and the least that is left
+MEDIAN_ROUNDS = 3
+FILTER_SAY = 0.65
 HOLD_ODDS, HOLD_SCANS = 4.0, 12  # a new place must be this many times likelier than the one held over these scans
 
 
 class Tracker(Network):
     centre_m: Tensor  # [C, 3]
 
-    def __init__(self, train: Tracks, centre_m: np.ndarray, options: Options) -> None:
+    def __init__(self, train: Tracks, centre_m: np.ndarray, cell_m: float, options: Options) -> None:
         super().__init__(options.window or int(np.clip(round(SPAN_S / train.period_s), *WINDOWS)), train)
-        self.period_s = train.period_s
+        self.period_s, self.cell_m = train.period_s, cell_m
         self.register_buffer("centre_m", torch.tensor(centre_m, dtype=torch.float32))
+        self.grid_filter: GridFilter | None = None
         width = options.width
         self.encoder = nn.Sequential(_layer(3 * len(train.anchors) + CONTEXT, width), _layer(width, width))
         self.timing = nn.Linear(CONTEXT, width)
@@ -30,6 +35,7 @@ class Tracker(Network):
         self.summary = _layer(options.memory + width, SUMMARY)
         self.cell_head = nn.Linear(SUMMARY, len(centre_m))
         self.place_head = nn.Linear(SUMMARY, len(train.places))
+        self.moving_head = nn.Linear(SUMMARY, 1)
         # Waves of 2 to 20 m, so that neighbouring cells start out alike and learn from each other's scans.
         phase = self.centre_m @ (torch.randn(3, SUMMARY) / torch.logspace(0.3, 1.3, SUMMARY))
         self.cell_head.weight.data = 0.1 * torch.cos(phase + 2 * torch.pi * torch.rand(SUMMARY))
@@ -53,23 +59,30 @@ class Tracker(Network):
         # Padding moves to the end, where the GRU meets it only after the last real scan.
         padding = (age_s == PADDING_AGE_S).sum(1, keepdim=True)
         order = (torch.arange(self.window) + padding).clamp(max=self.window - 1)
-        age_s = age_s.gather(1, order)
-        states = self.follow(_pick(rssi_dbm, order), nn.functional.pad(age_s, (1, 0))[:, :-1] - age_s)
+        states = self.follow(_pick(rssi_dbm, order), _gaps_s(age_s.gather(1, order)))
         steps = min(HOLD_SCANS, self.window) if self.place_head.out_features > 1 else 1
         recent = self.summary(_pick(states, (torch.arange(self.window - steps, self.window) - padding).clamp(min=0)))
-        xyz_m, spread = self._median(self.cell_head(recent[:, -1]).softmax(1))
+        probability = self.cell_head(recent[:, -1]).softmax(1)
+        if self.grid_filter:
+            # The filter takes each scan's fading for new, which it is only while the device moves.
+            say = FILTER_SAY * self.moving_head(recent[:, -1]).sigmoid()
+            probability = (1 - say) * probability + say * self.grid_filter(rssi_dbm, _gaps_s(age_s))
+        xyz_m, spread = self._median(probability)
         return Output(xyz_m, spread, steadied(self.place_head(recent).softmax(2), steps))
 
     def _median(self, probability: Tensor) -> tuple[Tensor, Tensor]:  # [B, C]
         """The point with the least expected error, by Weiszfeld's method, and that error."""
-        share, cell = probability.topk(min(TOP_CELLS, len(self.centre_m)), sorted=False)
-        # Cells run along the last axis, since arithmetic is slow along one of only three numbers.
-        weight, top_m = share[:, None], self.centre_m[cell].transpose(1, 2)  # [B, 1, K], [B, 3, K]
+        share = probability.clamp(min=1e-12)  # its square stays clear of denormal numbers, which are slow
+        weight = share.square()  # so the search starts near the likeliest cells
         for _ in range(MEDIAN_ROUNDS):
-            xyz_m = (top_m * weight).sum(2, keepdim=True) / weight.sum(2, keepdim=True)
-            distance_m = ((top_m - xyz_m).square().sum(1) + 0.25).sqrt()  # a cell is not a point
-            weight = (share / distance_m)[:, None]
-        return xyz_m[:, :, 0], (share * distance_m).sum(1) / share.sum(1)
+            xyz_m = weight @ self.centre_m / weight.sum(1, keepdim=True)
+            # Axis by axis, since arithmetic is slow along a dimension of only three numbers.
+            x2, y2, z2 = ((self.centre_m[:, axis] - xyz_m[:, axis, None]).square() for axis in range(3))
+            distance_m = (x2 + y2 + z2 + self.cell_m**2 / 4).sqrt()  # a cell is not a point
+            weight = share / distance_m
+        # With the blur left in, a sure position's spread is too near an unsure one's for one factor to suit both.
+        blurred = (share * distance_m).sum(1) / self.cell_m
+        return xyz_m, self.cell_m * (blurred.square() - BLUR**2).clamp(min=LEAST_SPREAD**2).sqrt()
 
 
 def steadied(probability: Tensor, steps: int) -> Tensor:  # [B, steps, P] to [B, P]
@@ -78,6 +91,10 @@ def steadied(probability: Tensor, steps: int) -> Tensor:  # [B, steps, P] to [B,
     for step in range(1, steps):
         held = probability[:, step] * (1 + (HOLD_ODDS - 1) * (held >= held.amax(1, keepdim=True)))
     return held / held.sum(1, keepdim=True)
+
+
+def _gaps_s(age_s: Tensor) -> Tensor:  # [B, W]
+    return (nn.functional.pad(age_s, (1, 0))[:, :-1] - age_s).clamp(min=0)
 
 
 def _pick(sequences: Tensor, steps: Tensor) -> Tensor:  # [B, L, X], [B, S] to [B, S, X]

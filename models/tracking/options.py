@@ -12,15 +12,22 @@ class Options(MethodOptions, frozen=True, kw_only=True):
     width: Width = 192  # of the layers that read one scan
     memory: Width = 128  # of the GRU
     cell_m: Positive = 1.0
-    epochs: Count = 20  # an epoch is a number of fresh sequences that grows with the survey
+    epochs: Count = 28  # an epoch is a number of fresh sequences that grows with the survey
+    refit: Share = 0.3  # this last share of the epochs learns from the validation tracks too
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 8e-3
-    weight_decay: Share = 0.05
+    weight_decay: Share = 0.15
     averaged: Share = 0.6  # the model is the mean of the weights over this last share of the run
     muon: bool = True  # false trains every weight with AdamW
+    grid_filter: bool = True  # on a small standing survey, a filter on the radio map has a say too
     hops: Share = 0.2  # the chance, at each scan, of going on along another walk
+    mixing: Share = 0.5  # up to this share of a scan's readings comes from another scan nearby
     jumps_per_minute: Amount = 0.15  # how often the device turns up somewhere else, as after a lift ride
-    gain_db: Amount = 6.0  # augmentation: a sequence is shifted by this standard deviation,
+    gain_db: Amount = 8.0  # augmentation: another device is shifted by this standard deviation,
     offset_db: Amount = 2.0  # each of its anchors by this one,
     noise_db: Amount = 1.0  # and each reading by this one;
     anchor_dropout: Share = 0.15  # an anchor is gone with this probability,
     reading_dropout: Share = 0.05  # and a reading is missed with this one
+
+    @property
+    def refit_epochs(self) -> int:
+        return int(self.epochs * self.refit)

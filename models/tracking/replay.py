@@ -4,6 +4,7 @@ import numpy as np
 
 from radiofix.models.nearest import search_tree
 from radiofix.models.tracking.area import BY_FLOOR
+from radiofix.models.tracking.options import Options
 from radiofix.models.tracking.sequences import Sequences, paces, usual_gaps_s
 from radiofix.models.tracks import Tracks
 
@@ -20,8 +21,8 @@ class Replay:
     Without coordinates, a twin is any scan of the same place.
     """
 
-    def __init__(self, tracks: Tracks, hops: float, jumps_per_s: float, random: np.random.Generator) -> None:
-        self.tracks, self.hops, self.jumps_per_s, self.random = tracks, hops, jumps_per_s, random
+    def __init__(self, tracks: Tracks, options: Options, jumps_per_s: float, random: np.random.Generator) -> None:
+        self.tracks, self.options, self.jumps_per_s, self.random = tracks, options, jumps_per_s, random
         self.end = np.searchsorted(tracks.track, tracks.track, side="right")
         self.gap_s = usual_gaps_s(tracks)
         later = (tracks.first < np.arange(len(tracks)))[:, None]
@@ -39,7 +40,7 @@ class Replay:
     def draw(self, count: int, length: int) -> Sequences:
         random, tracks = self.random, self.tracks
         slowness, speedup = paces(count, random)
-        hop_chance = 2 * self.hops * random.random(count)
+        hop_chance = 2 * self.options.hops * random.random(count)
         rows, strides = np.empty((2, count, length), int)
         row, owed, stopped = random.integers(len(tracks), size=count), random.random(count), np.zeros(count, bool)
         for step in range(length):
@@ -52,7 +53,7 @@ class Replay:
             row = np.where(turn < TURNS_BACK, self.opposite[row], row)
             jumped = jump < self.jumps_per_s * self.gap_s[row] * slowness[:, 0]
             row = rows[:, step] = np.where(jumped, random.integers(len(tracks), size=count), row)
-        rssi_dbm = tracks.rssi_dbm[rows]
+        rssi_dbm, xyz_m = self._mixed(rows)
         fade_db = (speedup == 0)[:, :, None] * random.normal(0, PARKED_FADE_DB, (count, 1, len(tracks.anchors)))
         rssi_dbm += fade_db.astype(np.float32) * (rssi_dbm < 0)
         # A stale reading must still repeat the one before it after a hop, and it lingers after a jump.
@@ -60,4 +61,13 @@ class Replay:
         for step in range(1, length):
             before_dbm = rssi_dbm[:, step - 1]
             np.copyto(rssi_dbm[:, step], before_dbm, where=stale[:, step] & (before_dbm < 0))
-        return Sequences(rssi_dbm, self.gap_s[rows] * slowness, tracks.xyz_m[rows], tracks.place[rows])
+        return Sequences(rssi_dbm, self.gap_s[rows] * slowness, xyz_m, tracks.place[rows])
+
+    def _mixed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Scans with some of a twin's readings, and truth as far toward the twin's. So none can be learnt by heart."""
+        random, tracks = self.random, self.tracks
+        twins = self.twins[rows, random.integers(TWINS, size=rows.shape)]
+        share = self.options.mixing * random.random((len(rows), 1, 1), np.float32)
+        own_dbm, own_m = tracks.rssi_dbm[rows], tracks.xyz_m[rows]
+        rssi_dbm = np.where(random.random(own_dbm.shape, np.float32) < share, tracks.rssi_dbm[twins], own_dbm)
+        return rssi_dbm, own_m + share * (tracks.xyz_m[twins] - own_m)

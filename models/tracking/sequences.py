@@ -8,7 +8,7 @@ from radiofix.models.tracks import Tracks
 
 SLOW_SHARE, SLOWEST = 0.08, 12.0  # a throttled phone scans a twelfth as often as a survey's 5 s
 QUICK_SHARE, QUICKEST = 0.03, 5.0
-VEHICLE_SHARE, VEHICLE_SPEEDUP = 0.08, 4.0  # a forklift against a surveyor
+VEHICLE_SHARE, VEHICLE_SPEEDUP = 0.14, 4.0  # a forklift against a surveyor
 PARKED_SHARE, PARKED_SHARE_IF_SLOW = 0.03, 0.4  # tags and phones slow down when they lie still
 
 
@@ -18,6 +18,12 @@ class Sequences:
     gap_s: np.ndarray  # [B, L] since the scan before
     xyz_m: np.ndarray  # [B, L, 3]
     place: np.ndarray  # [B, L]
+
+    @property
+    def moving(self) -> np.ndarray:
+        """[B, L] whether a scan is from another spot than the one before it; the first goes by the second."""
+        moved = np.abs(np.diff(self.xyz_m, axis=1, append=self.xyz_m[:, -1:])).sum(axis=2) > 0
+        return moved[:, (np.arange(moved.shape[1]) - 1).clip(0)]
 
     @staticmethod
     def join(parts: list["Sequences"]) -> "Sequences":

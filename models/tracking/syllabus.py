@@ -9,9 +9,9 @@ from radiofix.models.tracking.replay import Replay
 from radiofix.models.tracking.sequences import Sequences
 from radiofix.models.tracks import Tracks
 
-# Scans an epoch. Real walks are overfitted after about 120 passes; generated ones never are, and only time limits them.
-PER_WALKED_SCAN, PER_UNWALKED_M2, PER_PLACE = 6, 400, 2_000
-EPOCH_SCANS = 10_000, 150_000
+# Scans an epoch. Real walks are overfitted after about 160 passes; generated ones never are, and only time limits them.
+PER_WALKED_SCAN, PER_UNWALKED_M2, PER_PLACE = 6, 280, 1_500
+EPOCH_SCANS = 10_000, 110_000
 ROOM_STAY_S = 60.0  # a survey of rooms has no moves between them but the jumps
 MIN_SHARE = 0.2  # of a batch, for each source that a mixed survey has
 
@@ -19,22 +19,25 @@ MIN_SHARE = 0.2  # of a batch, for each source that a mixed survey has
 class Syllabus:
     """Walks are replayed. Points and single scans say nothing of motion, so walks are generated from their map."""
 
-    def __init__(self, tracks: Tracks, area: Area | None, options: Options) -> None:
+    def __init__(self, tracks: Tracks, options: Options) -> None:
         random = np.random.default_rng(options.seed)
         jumps_per_s = options.jumps_per_minute / 60
         self.sources: list[tuple[Replay | Generator, float]] = []
-        if area is None:
-            self.sources.append((Replay(tracks, options.hops, max(jumps_per_s, 1 / ROOM_STAY_S), random), 1.0))
+        self.generator: Generator | None = None  # where nothing else is drawn from
+        if not tracks.has_xy:
+            self.sources.append((Replay(tracks, options, max(jumps_per_s, 1 / ROOM_STAY_S), random), 1.0))
             scans = PER_PLACE * len(tracks.places)
         else:
-            walks = tracks.take(~tracks.standing)
+            area, walks = Area(tracks), tracks.take(~tracks.standing)
             generated = float(np.clip(area.unwalked_share, MIN_SHARE, 1 - MIN_SHARE))
             if len(walks) in (0, len(tracks)):
                 generated = float(len(walks) == 0)
             if generated < 1:
-                self.sources.append((Replay(walks, options.hops, jumps_per_s, random), 1 - generated))
+                self.sources.append((Replay(walks, options, jumps_per_s, random), 1 - generated))
             if generated > 0:
-                self.sources.append((Generator(tracks, area, jumps_per_s, random), generated))
+                generator = Generator(tracks, area, jumps_per_s, random)
+                self.sources.append((generator, generated))
+                self.generator = None if len(walks) else generator
             scans = PER_WALKED_SCAN * len(walks) + round(PER_UNWALKED_M2 * area.unwalked_m2)
         self.epoch_scans = int(np.clip(scans, *EPOCH_SCANS))
 

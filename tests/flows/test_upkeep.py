@@ -22,6 +22,7 @@ from radiofix.flows.upkeep.retention import prune_site
 from radiofix.models.card import with_successors
 from radiofix.models.fitting import Fitted
 from radiofix.models.locator import Locator
+from radiofix.models.metrics import Metrics
 from radiofix.settings import Settings
 from radiofix.sites import Site, create_site
 
@@ -50,7 +51,12 @@ def site(home, readings, office_model, tmp_path_factory, request):
             folder = tmp_path_factory.mktemp("version") / "files"
             shutil.copytree(office_model() if good else office_model(seed=1, epochs=2), folder)
             with registry.run("tcn") as run:
-                return training.register(registry, run, Fitted(folder, [], 0), Recipe("d", {}, "tcn", {"seed": seed}))
+                return training.register(
+                    registry,
+                    run,
+                    Fitted(folder, [], 0, Metrics(n=0, no_signal=0)),
+                    Recipe("d", {}, "tcn", {"seed": seed}),
+                )
 
         registry.add = add
         return registry

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -13,17 +14,19 @@ from radiofix.models.fitting import fit_model
 from radiofix.models.locator import Locator
 from radiofix.models.methods import method_options
 from radiofix.models.metrics import measure
+from radiofix.models.tracking.grid_filter import GridFilter
 from radiofix.models.tracking.network import steadied
 from radiofix.simulation.office import office_radio
 from radiofix.simulation.warehouse import FORKLIFT_M_S, pallet_tag, warehouse_radio, warehouse_trip
+
+SMALL = {"width": 64, "memory": 48, "window": 12}
 
 
 @pytest.fixture(scope="module")
 def fit(tmp_path_factory):
     def fitted(train, validation, epochs=6):
         folder = tmp_path_factory.mktemp("tracker")
-        small = {"epochs": epochs, "width": 64, "memory": 48, "window": 12}
-        fit_model("tracker", method_options("tracker", small), train, validation, 1.0, folder)
+        fit_model("tracker", method_options("tracker", {**SMALL, "epochs": epochs}), train, validation, 1.0, folder)
         return Locator(folder)
 
     return fitted
@@ -153,8 +156,33 @@ def test_forklifts_and_pallets_are_found_in_their_aisle(fit, tmp_path):
     assert judged(locator, pallets).zone_accuracy > 0.75
 
 
-def test_the_automatic_choice_replaces_only_a_model_that_is_clearly_worse(fit, office, tmp_path):
-    fit_model("wknn", method_options("wknn", {}), office.train, office.validation, 1.0, tmp_path)
-    assert better_method(Locator(tmp_path), office) is None
-    from_one_walk = fit(office.train.take(office.train.track == 0), office.validation, epochs=1)
-    assert better_method(from_one_walk, office) in ("wknn", "srl-knn")
+def test_the_automatic_choice_replaces_only_a_model_that_is_clearly_worse(office, tmp_path):
+    figures = fit_model("wknn", method_options("wknn", {}), office.train, office.validation, 1.0, tmp_path).validation
+    assert better_method(figures, office) is None
+    assert better_method(msgspec.structs.replace(figures, mean_m=2 * figures.mean_m), office) in ("wknn", "srl-knn")
+
+
+def test_validation_tracks_are_judged_unseen_and_then_learnt(office, tmp_path):
+    upstairs = office.train.xyz_m[:, 2] > 3
+    train, validation = office.train.take(~upstairs), office.train.take(upstairs)
+    options = method_options("tracker", {**SMALL, "epochs": 2, "refit": 0.5})
+    fitted = fit_model("tracker", options, train, validation, 1.0, tmp_path)
+    assert fitted.validation.floor_accuracy < 0.1
+    assert judged(Locator(tmp_path), office.gate).floor_accuracy > 0.9
+
+
+def test_the_grid_filter_sums_evidence_ignores_gain_and_follows_a_jump():
+    radio, random = office_radio(), np.random.default_rng(0)
+    cells_m = np.mgrid[0:20, 0:10, 1:2].reshape(3, -1).T.astype(np.float32)
+    grid = GridFilter(torch.tensor(cells_m), radio.mean_dbm(cells_m), radio.fading_db, 1.0, 0.002)
+    here, there = random.integers(len(cells_m), size=(2, 50))
+
+    def error_m(cells, gaps_s, gain_db=0.0):
+        rssi_dbm = np.stack([radio.hear(cells_m[cell], random, gain_db) for cell in cells], axis=1).astype(np.float32)
+        belief = grid(torch.tensor(rssi_dbm), torch.tensor(gaps_s).expand(50, -1)).numpy()
+        return np.linalg.norm(belief @ cells_m - cells_m[cells[-1]], axis=1).mean()
+
+    one_m = error_m([here], [0.0])
+    assert error_m([here] * 8, [1.0] * 8) < 0.8 * one_m
+    assert error_m([here] * 8, [1.0] * 8, gain_db=8.0) < 0.9 * one_m
+    assert error_m([there] * 7 + [here], [1.0] * 7 + [50.0]) < 1.25 * one_m
