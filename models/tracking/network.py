@@ -10,7 +10,7 @@ from radiofix.models.tracking.options import Options
 from radiofix.models.tracks import PADDING_AGE_S, Tracks
 from radiofix.scans import RSSI_FLOOR_DBM
 
-SPAN_S, WINDOWS = 20.0, (16, 40)  # longer windows gained nothing on held-out tracks, and cost time at every scan
+SPAN_S, WINDOWS = 20.0, (10, 40)  # longer windows gained nothing on held-out tracks, and cost time at every scan
 SUMMARY = 128
 CONTEXT = 4  # numbers that describe a scan as a whole
 LABEL_WIDTH = 0.8  # in training, the truth is blurred over the cells with this deviation, in cell widths

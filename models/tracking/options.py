@@ -8,7 +8,7 @@ from radiofix.models.options import Amount, Count, MethodOptions, Positive, Shar
 
 
 class Options(MethodOptions, frozen=True, kw_only=True):
-    window: Window | None = None  # None spans about 20 s at the survey's rate, and at least 16 scans
+    window: Window | None = None  # None spans about 20 s at the survey's rate, and at least 10 scans
     width: Width = 192  # of the layers that read one scan
     memory: Width = 128  # of the GRU
     cell_m: Positive = 1.0
