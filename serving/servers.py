@@ -50,7 +50,9 @@ def api_server(settings: Settings) -> Server:
 
 
 def announced_url(settings: Settings) -> str | None:
-    """Where other machines find the API that was last started for this home."""
+    """Where other machines find the API: at the proxy that speaks TLS for it, or where it was last started."""
+    if settings.tls is False and settings.url.startswith("https://"):
+        return settings.url
     path = settings.folder("locks") / "api-url"
     return path.read_text() if path.exists() else None
 
