@@ -17,9 +17,12 @@ ROOT = Path(__file__).parents[2]
 # In an order in which each page finds what it speaks of.
 FIRST = ["README.md", "docs/surveys.md", "docs/models.md", "docs/retraining.md", "docs/zones.md"]
 PAGES = [*FIRST, *sorted({f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} - {*FIRST})]
-# These need a radio or the internet, take minutes, or run until stopped. Their usage is checked here, and they have
-# tests of their own.
-USAGE_ONLY = re.compile(r"(up|serve|demo|worker|enrol|collect|survey|doctor|reproduce|data fetch)\b")
+# These need a radio, the internet or a second installation, take minutes, or run until stopped. Their usage is checked
+# here, and they have tests of their own.
+USAGE_ONLY = re.compile(
+    r"(up|serve|demo|worker|mlflow|prefect|restore|enrol|collect|survey|doctor|reproduce|data fetch)\b"
+)
+IN_COMPOSE = "docker compose run --rm cli"  # these too, since they need a container engine
 BEFORE = {  # what the text around a command takes as done
     'promote office 3 --reason "new wing"': ["promote office 3 --force"],
     "train home": ["ingest home walks"],
@@ -31,9 +34,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
-def commands(page):
+def commands(page, program="radiofix"):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    found = (re.match(r"(?:\w+=\$\(|\w+=\S+ )*radiofix ([^#&)]*)", line) for line in lines)
+    found = (re.match(rf"(?:\w+=\$\(|\w+=\S+ )*{program} ([^#&)]*)", line) for line in lines)
     return [command[1].strip() for command in found if command]
 
 
@@ -72,6 +75,7 @@ def test_every_command_and_program_of_the_manual_runs(home, files, webhook):
                 for pattern, text in stand_ins.items():
                     command = re.sub(pattern, text, command)
                 steps.append({"page": page, "arguments": shlex.split(command), "run": not USAGE_ONLY.match(command)})
+        steps += [{"page": page, "arguments": shlex.split(one), "run": False} for one in commands(page, IN_COMPOSE)]
         steps += [{"page": page, "program": program} for program in blocks(page, "python")]
     assert len(steps) > 60
     reader = [sys.executable, Path(__file__).with_name("manual_reader.py")]
