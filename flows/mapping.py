@@ -76,7 +76,7 @@ def _survey(tracks: list[TrackRecord]) -> Survey:
 
 
 def _centre_m(values_m: pd.Series, cell_m: float) -> pd.Series:
-    return np.floor(values_m / cell_m + 0.5) * cell_m
+    return (np.floor(values_m / cell_m) + 0.5) * cell_m
 
 
 def _whole(floor: float) -> int | None:

@@ -8,7 +8,12 @@ const TRAIL = 20;
 const CROWD = 60; // with more in view, radii, trails and names would hide each other, and cost most of a frame
 const GLIDE_MS = matchMedia("(prefers-reduced-motion: reduce)").matches ? 1 : 900;
 
-const colourOf = (name) => PALETTE[[...name].reduce((sum, letter) => (31 * sum + letter.codePointAt(0)) % 65521, 0) % PALETTE.length];
+const given = new Map(); // in turn, so that a few devices never share one
+
+function colourOf(name) {
+  if (!given.has(name)) given.set(name, PALETTE[given.size % PALETTE.length]);
+  return given.get(name);
+}
 
 export class Device {
   trail = [];
@@ -80,12 +85,12 @@ export function paintDevices(view, devices, chosen, shown) {
       shape(view, trace, { stroke: device.colour, width: 2.5, alpha: 0.22 * strength });
     }
   }
-  const radius = crowded ? 4 : 7;
-  for (const { device, x, y } of marks) pen.drawImage(dot(device.colour, colours.paper), x - radius, y - radius, 2 * radius, 2 * radius);
   for (const { device, x, y } of detailed.sort((a, b) => (b.device === chosen) - (a.device === chosen))) {
     if (device === chosen) shape(view, () => disc(pen, x, y, 10), { stroke: colours.ink, width: 2 });
     label(view, device.name, x + 13, y, colours.ink, "left");
   }
+  const radius = crowded ? 4 : 7;
+  for (const { device, x, y } of marks) pen.drawImage(dot(device.colour, colours.paper), x - radius, y - radius, 2 * radius, 2 * radius);
   return marks.some(({ device }) => device.isGliding(nowMs));
 }
 

@@ -109,7 +109,8 @@ export class FloorMap {
     const choices = [[...(this.plan ? planCorners(this.plan) : []), ...cells], corners, this.otherPoints(), blank];
     const bounds = L.latLngBounds(choices.find((points) => points.length).map(({ x, y }) => [y, x]));
     const margin = Math.min(60, this.surface.clientWidth / 30) + (this.plan ? 0 : 20);
-    this.leaflet.fitBounds(bounds, { padding: [margin, margin], maxZoom: 6, animate: false });
+    const clear = this.surface.clientWidth > 440 ? 60 : 0; // of the buttons at each side, where there is room
+    this.leaflet.fitBounds(bounds, { padding: [Math.max(margin, clear), margin], maxZoom: 6, animate: false });
     this.#fitted = true;
   }
 

@@ -2,7 +2,7 @@
 
 const known = (format) => (value) => (value == null ? "–" : format(value));
 
-export const metres = known((value) => `${value.toFixed(value < 10 ? 2 : 1)} m`);
+export const metres = known((value) => `${value.toFixed(value < 10 ? 2 : 1)}\u00a0m`);
 export const percent = known((share) => `${(100 * share).toFixed(share > 0.99 && share < 1 ? 1 : 0)}%`);
 export const count = known((value) => Math.round(value).toLocaleString());
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

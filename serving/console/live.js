@@ -72,7 +72,7 @@ export async function livePage(view, context) {
   search.addEventListener("input", refresh);
   const toggle = ([key, text]) =>
     checkbox(text, map.shown[key], { onchange: (event) => ((map.shown[key] = event.target.checked), map.redraw()) });
-  const layers = Object.entries({ radius: "Radius", trails: "Trails", zones: "Zones", anchors: "Anchors", survey: "Survey" });
+  const layers = Object.entries({ radius: "Radius", trails: "Trails", zones: "Zones", anchors: ["Anchors", el("i.swatch.anchor")], survey: "Survey" });
   const replay = replayBar(context, (shown, settled) => {
     replayed = shown;
     state.hidden = Boolean(shown);

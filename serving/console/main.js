@@ -51,6 +51,7 @@ async function show() {
     const site = name || (arriving && sites.length === 1 ? sites[0].name : "");
     const page = Object.hasOwn(PAGES, wanted) ? wanted : "live";
     arriving = false;
+    if (site && !name) history.replaceState(null, "", `#/${site}/${page}`); // or "All sites" would be no change of address
     drawBar(session, sites, site, page);
     document.title = `${site ? `${PAGES[page][0]} · ${site}` : "Sites"} · radiofix`;
     const context = {

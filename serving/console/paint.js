@@ -54,7 +54,7 @@ export function paintPlan({ pen, px, py, scale, colours }, plan, picture) {
   pen.transform(a, b, c, d, e, f);
   pen.fillStyle = colours.paper;
   pen.fillRect(0, 0, plan.width_px, plan.height_px);
-  Object.assign(pen, { globalAlpha: 0.42, imageSmoothingQuality: "high" }); // faint, so that devices stand out
+  Object.assign(pen, { globalAlpha: 0.34, imageSmoothingQuality: "high" }); // faint, so that devices stand out
   pen.drawImage(picture, 0, 0);
   pen.restore();
 }

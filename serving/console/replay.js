@@ -5,7 +5,7 @@ import { button, el, fill, guarded, select } from "./dom.js";
 import { clock, nowS } from "./format.js";
 import { floorOf } from "./paint.js";
 
-const SPANS = [[600, "10 minutes"], [3600, "1 hour"], [8 * 3600, "8 hours"], [86400, "24 hours"]];
+const SPANS = [[600, "10 min"], [3600, "1 h"], [8 * 3600, "8 h"], [86400, "24 h"]];
 const SPEEDS = [1, 10, 60, 600].map((speed) => [speed, `${speed}×`]);
 const GONE_S = 120; // a device that is silent for longer leaves the map
 
@@ -21,7 +21,8 @@ export function replayBar({ api, signal }, show) {
   let tracks, gapS, timeS, playing, frame;
 
   async function load() {
-    const untilS = Math.ceil(until.value ? new Date(until.value).getTime() / 1000 + 59 : nowS());
+    until.valueAsNumber ||= 60_000 * (Math.floor(nowS() / 60) - new Date().getTimezoneOffset());
+    const untilS = Math.ceil(Math.min(new Date(until.value).getTime() / 1000 + 60, nowS()));
     const reply = await api.get(`history?since=${untilS - span.value}&until=${untilS}`);
     tracks = Object.entries(reply.devices).map(([name, fixes]) => [new Device(name), fixes]);
     gapS = Math.max(GONE_S, 2 * reply.step_s);
@@ -63,6 +64,7 @@ export function replayBar({ api, signal }, show) {
   }
 
   const start = button("Replay history", async () => {
+    until.value = "";
     await load();
     const period = el("label.check", {}, span, "up to", until);
     fill(node, play, slider, readout, speed, period, button("Live", stop, "", { "aria-label": "Back to live" }));

@@ -19,7 +19,7 @@ export async function surveyPage(view, context) {
   const [visits, needs] = [el("div.stack"), el("div.stack")];
 
   const device = select(names.map((name) => [name, name]), sessionStorage.device, { onchange: () => (sessionStorage.device = device.value) });
-  const mode = select([["stand", "Stand at points"], ["walk", "Walk through waypoints"]], "stand", { onchange: () => recorder.idle() });
+  const mode = select([["stand", "Stand at points"], ["walk", "Walk a route"]], "stand", { onchange: () => recorder.idle() });
   const seconds = numberInput("seconds", 20, { min: 2, max: 600 });
   const height = numberInput("z", null, { required: false, placeholder: "none" });
   const zone = el("input", { list: "zones", maxlength: 200, placeholder: "none" });

@@ -108,7 +108,7 @@ def test_from_a_new_site_through_training_and_promotion_to_rollback(sign_in, pla
     for x in (200, 600):
         page.get_by_role("application").click(position={"x": x, "y": 300})
     page.keyboard.type("11.2\n")
-    expect(page.get_by_text(re.compile(r"The plan is 2[34]\.\d m by 1[34]\.\d m"))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"The plan is 2[34]\.\d\sm by 1[34]\.\d\sm"))).to_be_visible()
 
     page.get_by_text("Survey files", exact=True).click()
     page.get_by_label("Choose or drop survey files").set_input_files(sorted(office_files.iterdir())[:8])
@@ -238,7 +238,9 @@ def test_a_reader_only_looks_and_is_signed_out_with_the_token(sign_in, platform,
     expect(page.get_by_label("Token")).to_be_focused()
     assert not page.context.cookies()
 
-    page = sign_in(token, "viewed/live")
+    page = sign_in(token)  # which goes straight to its only site
+    page.get_by_role("link", name="All sites").click()
+    page.get_by_role("link", name="viewed").click()
     expect(page.get_by_text("live", exact=True)).to_be_visible()
     revoke_token(database, grant.id)
     expect(page.get_by_text("The session has ended")).to_be_visible()

@@ -58,7 +58,7 @@ def test_taps_train_a_model_and_draw_the_map(new_api, settings):
     map_survey(settings, "office")
     assert new_api("/v1/sites/office").json()["survey_current"]
     survey = load_evidence(settings, "office", SurveyMap)
-    assert survey.cells == tuple(Cell(2.0 * x, 2.0, None, 11) for x in range(12))
+    assert survey.cells == tuple(Cell(2 * x + 0.5, 2.5, None, 11) for x in range(12))
     assert {anchor.name: anchor.x < 11 for anchor in survey.anchors} == {"west": True, "east": False}
     assert new_api("coverage").json()["waiting"] == []
 
