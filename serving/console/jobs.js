@@ -13,9 +13,10 @@ const UNTAKEN_S = 35; // by then the API says why a job waits
 const hasEnded = (job) => job.state in TONES;
 
 /** Why this session cannot start jobs, or nothing if it can. */
-export function noJobs({ admin, runsJobs }, command) {
+export function noJobs({ admin, runsJobs }, ...commands) {
+  const typed = commands.filter(Boolean).map((command) => `\`${command}\``).join(" or ");
   if (!admin) return note("This is a reader's session. Sign in with an admin's token to make changes.");
-  if (!runsJobs) return note(`This server runs the API alone. Start \`radiofix up\` in its place, or run \`${command}\`.`);
+  if (!runsJobs) return note(`This server runs the API alone. Start \`radiofix up\` in its place, or run ${typed}.`);
 }
 
 async function follow({ api, signal }, job, show) {

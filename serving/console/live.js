@@ -11,10 +11,11 @@ import { replayBar } from "./replay.js";
 
 const LISTED = 50;
 const REACH_PX = 20;
+const ROOM_M = 5; // left around the devices, on a map that has nothing else
 const STATUSES = { no_signal: "hears no known anchor", no_model: "no model yet", stale: "stale" };
 
 export async function livePage(view, context) {
-  const { api, signal, link } = context;
+  const { api, site, signal, link } = context;
   const map = new FloorMap(context, await siteDetails(context, (details) => map.setDetails(details)));
   const live = new Map();
   let replayed, chosenName;
@@ -25,7 +26,7 @@ export async function livePage(view, context) {
     const all = [...devices().values()];
     return words ? all.filter(({ name, at }) => `${name}\n${at.zone ?? ""}`.toLowerCase().includes(words)) : all;
   };
-  const [state, summary, chosenBox, list, rooms] = ["span", "p.note", "div", "div.list", "div.rooms"].map((tag) => el(tag));
+  const [state, summary, bare, chosenBox, list, rooms] = ["span", "p.note", "div", "div", "div.list", "div.rooms"].map((tag) => el(tag));
 
   const choose = (device) => {
     chosenName = device?.name === chosenName ? undefined : device?.name;
@@ -47,11 +48,12 @@ export async function livePage(view, context) {
       (!found.length || !model) && nothing());
     const roomsOnly = survey.zones.length > 0 && !survey.cells.length && !plans.length;
     fill(rooms, roomsOnly && survey.zones.map(({ name }) => roomTile(name, found)));
+    fill(bare, model && !roomsOnly && !plans.length && !survey.cells.length && note("The map has no plan, and no survey to draw one from. ", el("a", { href: `#/${site}/setup` }, "Add a plan")));
     map.redraw({ still: false });
   };
   const nothing = () => {
     if (!map.details.model) {
-      return map.details.survey.dataset
+      return map.details.survey.dataset || !map.details.survey_current
         ? empty("No model yet", "The site has a survey. Train a model, and devices get positions.", link("Train a model", "models", "primary"))
         : empty("No model yet", "Positions need a survey and a model trained on it.", link("Set the site up", "setup", "primary"));
     }
@@ -61,7 +63,8 @@ export async function livePage(view, context) {
   };
 
   Object.assign(map.shown, { radius: true, trails: true, anchors: map.details.survey.anchors.length <= 100 });
-  map.otherPoints = () => [...devices().values()].filter((device) => device.placed).map((device) => device.at);
+  map.otherPoints = () => [...devices().values()].filter((device) => device.placed)
+    .flatMap(({ at }) => [-ROOM_M, ROOM_M].map((away) => ({ x: at.x + away, y: at.y + away })));
   map.paintStill = (canvas) => map.shown.survey && paintCoverage(canvas, map.details.survey);
   map.paintMoving = (canvas) => paintDevices(canvas, matching(), devices().get(chosenName), map.shown) && map.redraw({ still: false });
   map.onPick = ({ x, y }) => {
@@ -81,7 +84,7 @@ export async function livePage(view, context) {
   });
   fill(view, el("div.split", {},
     el("div.stage", {}, map.node, rooms, replay),
-    el("aside", {}, el("div.heading", {}, el("h1", {}, "Devices"), state), search, summary, chosenBox, list,
+    el("aside", {}, el("div.heading", {}, el("h1", {}, "Devices"), state), search, summary, bare, chosenBox, list,
       el("div.layers", { role: "group", "aria-label": "Show on the map" }, layers.map(toggle)))));
 
   listen(context, state, () => live.clear(), (at) => {

@@ -14,7 +14,6 @@ const TONES = { promoted: "good", forced: "warn", "rolled back": "warn", refused
 export async function modelsPage(view, context) {
   const { api, site, session, link } = context;
   const [actions, versionsBox, journalBox] = [el("div"), el("div"), el("div")];
-  const blocked = noJobs(context, `radiofix train ${site}`);
   const job = jobPanel(context, ["train", "retrain", "promote", "rollback"], () => load());
   const evidence = evidenceCard(context);
   const reason = () => field("Why, for the audit trail", el("input", { name: "reason", maxlength: 999 }));
@@ -33,7 +32,9 @@ export async function modelsPage(view, context) {
     const champion = aliased("champion");
     const chosen = versions.find((one) => one.version === wanted) ?? aliased("challenger") ?? champion ?? versions.at(-1);
     const hasData = Boolean(dataset) || waiting.length > 0;
-    fill(actions, blocked ?? row(trainingButtons(context, job.start, champion), before && button(`Roll back to version ${before}`, () => rollBack(before))));
+    const { model: packaged } = versions.length ? {} : await api.get();
+    fill(actions, !packaged && (noJobs(context, `radiofix train ${site}`, before && `radiofix rollback ${site}`) ??
+      row(trainingButtons(context, job.start, champion), before && button(`Roll back to version ${before}`, () => rollBack(before)))));
 
     const figures = LISTED_FIGURES.filter((key) => versions.some((one) => key in one.metrics));
     const cells = (one) => [
@@ -43,9 +44,8 @@ export async function modelsPage(view, context) {
       session.tools.mlflow ? outLink("MLflow", `${session.tools.mlflow}/#/models/${site}/versions/${one.version}`) : "",
     ];
     const header = ["Version", "Method", ...figures.map((key) => FIGURES[key].name), "Trained", ""];
-    const { model: served } = versions.length ? {} : await api.get();
-    const none = served
-      ? empty(`Version ${served.version}, ${served.name}`, "This server is a packaged Bento, and holds that version alone. The others are in the console of the installation that built it.")
+    const none = packaged
+      ? empty(`Version ${packaged.version}, ${packaged.name}`, "This server is a packaged Bento, and holds that version alone. The others are in the console of the installation that built it.")
       : hasData ? empty("No versions yet", "The site has a survey. Train a model on it: the first one that works is served at once.")
       : empty("No versions yet", "A model is trained on a survey, and this site has none.", link("Add survey files", "setup/files", "primary"), link("Survey by tapping", "survey"));
     const newData = champion && (waiting.length > 0 || !versions.some((one) => one.dataset === dataset));
@@ -57,7 +57,8 @@ export async function modelsPage(view, context) {
     fill(journalBox, card("Audit trail", journal.length
       ? el("div.trail.stack", { tabindex: 0 }, journal.toReversed().map(entry))
       : note("Every promotion, refusal and rollback will be listed here, with who and why.")));
-    evidence.show(chosen, chosen !== champion && !blocked && button(`Promote version ${chosen?.version}`, () => promote(chosen), "primary"));
+    evidence.show(chosen, chosen !== champion && context.admin &&
+      (noJobs(context, `radiofix promote ${site} ${chosen.version}`) ?? button(`Promote version ${chosen.version}`, () => promote(chosen), "primary")));
   }
 
   await load();

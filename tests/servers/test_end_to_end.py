@@ -129,6 +129,8 @@ def test_the_bento_serves_on_its_own(platform, client, walk, tmp_path, eventuall
         try:
             eventually(own.ready, 120)
             assert own.locate("office", [walk[1]]) == client.locate("office", [walk[1]])
+            pages = ("", "console/main.js", "console/leaflet.js")
+            assert {httpx.get(f"http://127.0.0.1:{port}/{page}", timeout=60).status_code for page in pages} == {200}
             assert listening_on(psutil.Process(server.pid)) == {"127.0.0.1"}
         finally:
             server.terminate()
