@@ -56,7 +56,8 @@ def demo(
     started_s = time.monotonic()
     stay = sys.stdin.isatty() and not as_json if stay is None else stay
     radio, random = office_radio(), np.random.default_rng(0)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a shell script's background job starts with the first ignored
+        signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="radiofix-demo-") as scratch:
         _keep_to(home := Path(scratch) / "home")
         note(f"Surveying a simulated office: two floors, {len(radio.anchors)} WiFi and BLE anchors.")

@@ -107,7 +107,7 @@ def test_from_a_new_site_through_training_and_promotion_to_rollback(sign_in, pla
     expect(page.get_by_text("Pick one end")).to_be_visible()
     for x in (200, 600):
         page.get_by_role("application").click(position={"x": x, "y": 300})
-    page.keyboard.type("11.2\n")
+    page.keyboard.type("12\n")  # the picks span half of the plan
     expect(page.get_by_text(re.compile(r"The plan is 2[34]\.\d\sm by 1[34]\.\d\sm"))).to_be_visible()
 
     page.get_by_text("Survey files", exact=True).click()
