@@ -64,6 +64,12 @@ export class FloorMap {
     return this.details.plans.find((plan) => plan.floor === this.floor);
   }
 
+  /** A site whose survey names rooms and has no coordinates. */
+  get roomsOnly() {
+    const { plans, survey } = this.details;
+    return survey.zones.length > 0 && !survey.cells.length && !plans.length;
+  }
+
   get scale() {
     return 2 ** this.leaflet.getZoom();
   }

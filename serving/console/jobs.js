@@ -49,7 +49,7 @@ export function jobPanel(context, kinds, ended) {
     const { prefect } = context.session.tools;
     fill(node,
       row(el("b", {}, TITLES[job.order.kind]), badge(job.state, TONES[job.state] ?? "info"),
-        el("span.note", {}, hasEnded(job) && ago(job.time)), outLink("Log", `${prefect}/runs/flow-run/${job.id}`)),
+        el("span.note", {}, hasEnded(job) && `started ${ago(job.time)}`), outLink("Log", `${prefect}/runs/flow-run/${job.id}`)),
       !hasEnded(job) && el("progress", { value: job.share, "aria-label": "Progress" }),
       el("p.lines", {}, prose(job.text)));
   };

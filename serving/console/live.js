@@ -46,9 +46,8 @@ export async function livePage(view, context) {
     fill(list, found.slice(0, LISTED).map((device) => deviceRow(device, device === chosen, () => choose(device))),
       found.length > LISTED && note(`${count(found.length - LISTED)} more. Search to narrow them down.`),
       (!found.length || !model) && nothing());
-    const roomsOnly = survey.zones.length > 0 && !survey.cells.length && !plans.length;
-    fill(rooms, roomsOnly && survey.zones.map(({ name }) => roomTile(name, found)));
-    fill(bare, model && !roomsOnly && !plans.length && !survey.cells.length && note("The map has no plan, and no survey to draw one from. ", el("a", { href: `#/${site}/setup` }, "Add a plan")));
+    fill(rooms, map.roomsOnly && survey.zones.map(({ name }) => roomTile(name, found)));
+    fill(bare, model && !map.roomsOnly && !plans.length && !survey.cells.length && note("The map has no plan, and no survey to draw one from. ", el("a", { href: `#/${site}/setup` }, "Add a plan")));
     map.redraw({ still: false });
   };
   const nothing = () => {
@@ -102,7 +101,13 @@ export async function livePage(view, context) {
   signal.throwIfAborted();
   map.refit();
   refresh();
-  every(signal, 15, async () => (await sleep(5), map.setDetails(await api.get())));
+  every(signal, 15, async () => {
+    await sleep(5);
+    map.setDetails(await api.get());
+    const gone = new Set(live.keys()); // the stream does not say when a device is erased or expires
+    for (const { device } of (await api.get("devices")).devices) gone.delete(device);
+    for (const name of gone) live.delete(name);
+  });
 }
 
 const order = new Intl.Collator(undefined, { numeric: true }).compare;

@@ -21,7 +21,8 @@ export class Recorder {
 
   idle() {
     this.#visit = undefined;
-    this.map.prompt(el("span", {}, this.choices().walking ? "Tap where the walk starts, and set off." : "Tap where you stand."));
+    const tap = this.choices().walking ? "Tap where the walk starts, and set off." : "Tap where you stand.";
+    this.map.prompt(el("span", {}, this.map.roomsOnly ? "This site has rooms alone. Name the one you are in, and record it." : tap));
     this.map.redraw({ still: false });
   }
 

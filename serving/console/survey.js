@@ -54,9 +54,9 @@ export async function surveyPage(view, context) {
     const need = (place, at) =>
       button([el("span.number.need", {}, at + 1), el("span", {}, place.why)], () => map.centreOn(place), "item.wrap");
     const surveyed = map.details.survey.cells.length > 0;
-    fill(needs, el("h2", {}, "Where more would help most"), suggestions().length
+    fill(needs, !map.roomsOnly && [el("h2", {}, "Where more would help most"), suggestions().length
       ? el("div.list", {}, suggestions().map(need))
-      : note(surveyed ? "No place on this floor stands out." : "Everywhere, so far. Stand every 2 to 3 m and in each doorway, then add a few walks."));
+      : note(surveyed ? "No place on this floor stands out." : "Everywhere, so far. Stand every 2 to 3 m and in each doorway, then add a few walks.")]);
   };
   const suggestions = () => coverage.suggestions.filter((place) => floorOf(place) === map.floor);
 
@@ -72,13 +72,15 @@ export async function surveyPage(view, context) {
     controls = empty("Nothing to survey with", "A survey needs a collector to carry, or a tag that fixed collectors hear.", link("Enrol a collector", "setup/collectors", "primary"));
   } else if (admin) {
     const zones = el("datalist", { id: "zones" }, map.details.survey.zones.map(({ name }) => el("option", { value: name })));
+    const details = more("Time, height and zone", row(field("Seconds at a point", seconds), field("Height z (m)", height)), field("Zone", zone), zones,
+      !map.details.survey.cells.length && [note("For a site of rooms alone, with no coordinates:"), button("Record this zone", recordRoom)]);
+    details.open = map.roomsOnly;
     controls = [
       deaf && el("p.warning", {}, prose("A carried Pi keeps only the site's anchors, and none is known yet. Walk through the building once with `radiofix survey` on the Pi, which finds them. Then run `radiofix collect`, and tap here.")),
       row(field("Collector or tag", device), field("How", mode)),
-      more("Time, height and zone", row(field("Seconds at a point", seconds), field("Height z (m)", height)), field("Zone", zone), zones,
-        !map.details.survey.cells.length && [note("For a site of rooms alone, with no coordinates:"), button("Record this zone", recordRoom)]),
+      details,
     ];
-    map.onPick = (point) => recorder.tap(truthAt(point));
+    map.onPick = (point) => map.roomsOnly || recorder.tap(truthAt(point));
     recorder.idle();
   }
   const key = el("p.legend.note", {}, el("i.swatch.surveyed"), "surveyed", el("i.swatch.new"), "new", el("i.swatch.need"), "needs more");

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from radiofix import Client
+from radiofix.collectors.enrolment import redeem_code
 from radiofix.database import connect
 from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio, office_walk
@@ -225,6 +226,18 @@ def test_a_phone_surveys_by_tapping_and_can_undo(sign_in, platform, database):
     assert [one["rssi"] for one in stored["scans"]] == [scan.rssi] and start["x"] + 5 < end["x"]
     page.get_by_role("button", name="Undo").click()
     expect(page.get_by_text("1 new visit")).to_be_hidden()
+
+
+def test_a_pi_enrols_by_the_command_shown_and_the_survey_says_what_it_needs_first(sign_in, platform, tmp_path):
+    create_site(Settings(platform.path), Site(name="enrolled"))
+    page = sign_in(platform.token, "enrolled/setup/collectors")
+    press(page, "Get an enrolment code")
+    _, _, address, code, *_ = page.locator("pre").inner_text().split()
+    redeem_code(Settings(tmp_path), address, code, MARKUP)
+    visit(page, "Health")
+    expect(page.get_by_role("row", name=MARKUP)).to_contain_text("not started")
+    visit(page, "Survey")
+    expect(page.get_by_text("none is known yet")).to_be_visible()
 
 
 def test_a_reader_only_looks_and_is_signed_out_with_the_token(sign_in, platform, database):
