@@ -144,7 +144,9 @@ def _standing(run: dict[str, Any]) -> tuple[str, str]:
     kind, silent_s = run["state"]["type"], time.time() - datetime.fromisoformat(run["updated"]).timestamp()
     state = _STATES.get(kind, "running")
     if state in ("done", "failed"):
-        return state, run["state"]["message"] or run["state"]["name"]
+        text = run["state"]["message"] or run["state"]["name"]
+        unforeseen = kind == "CRASHED" or text.startswith("Flow run encountered an exception")  # in Prefect's words
+        return state, text + "\nSee its log in Prefect, and start it again." * unforeseen
     if silent_s > _LOST_S.get(kind, float("inf")):
         return "failed", "Its worker stopped before it ended. Start it again."
     if state == "queued" and silent_s > _UNTAKEN_S:

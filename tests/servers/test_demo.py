@@ -1,10 +1,19 @@
 import json
+import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import httpx
+import psutil
 
 from radiofix.ports import claim_port
+
+
+def with_a_job(processes):
+    """All of them, once the low-priority worker has a child."""
+    with suppress(psutil.NoSuchProcess):
+        return any(one.parent() in processes and one.parent().nice() > os.nice(0) for one in processes) and processes
 
 
 def test_the_demo_follows_a_walker_ends_on_the_console_and_leaves_the_installation_alone(new_home, eventually):
@@ -17,6 +26,7 @@ def test_the_demo_follows_a_walker_ends_on_the_console_and_leaves_the_installati
                 page.post("v1/session", json={"code": link.partition("?code=")[2]}).raise_for_status()
                 assert len(page.get("v1/sites/demo").json()["plans"]) == 2
                 eventually(lambda: len(page.get("v1/sites/demo/devices/robot/history").json()["positions"]) > 1)
+            started = eventually(lambda: with_a_job(psutil.Process(demo.pid).children(recursive=True)))
         finally:
             demo.terminate()
         walked = json.loads(demo.communicate()[0])
@@ -24,3 +34,4 @@ def test_the_demo_follows_a_walker_ends_on_the_console_and_leaves_the_installati
     assert walked["mean_m"] < 2
     assert walked["floor_accuracy"] > 0.9
     assert not home.path.exists()
+    assert not [one for one in started if one.is_running() and one.status() != psutil.STATUS_ZOMBIE]

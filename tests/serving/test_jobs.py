@@ -79,6 +79,7 @@ def test_an_order_under_way_is_not_doubled_and_a_site_trains_one_model_at_a_time
         ({"type": "RUNNING"}, 60, "running", "Training", 0.5),
         ({"type": "RUNNING"}, 200, "failed", "Start it again", None),
         ({"type": "FAILED", "message": "The gate refused it."}, 0, "failed", "The gate refused it.", None),
+        ({"type": "CRASHED", "message": "It exited with -9."}, 0, "failed", "See its log", None),
         ({"type": "COMPLETED", "message": "Version 2"}, 9999, "done", "Version 2", None),
     ],
 )
