@@ -1,6 +1,7 @@
 """Kills the API under load again and again, fills its disk, and counts the acknowledged scans that are missing.
+Then starts it with MLflow's database destroyed.
 
-python benchmarks/faults.py [kills] [disk]      `disk` mounts a small tmpfs, so it takes root
+python benchmarks/faults.py [kills] [disk] [registry]      `disk` mounts a small tmpfs, so it takes root
 """
 
 import os
@@ -19,9 +20,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 from commands import run, started
-from surveys import report, splits
+from surveys import report, splits, survey
 
-from radiofix import ApiError, Client, DeviceScan, UnreachableError
+from radiofix import ApiError, Client, DeviceScan, Scan, UnreachableError
 from radiofix.models.fitting import fit_model
 from radiofix.models.methods import method_options
 
@@ -112,8 +113,22 @@ def disk(home: Path) -> None:
         subprocess.run(["umount", "--lazy", home], check=True)
 
 
+def registry(home: Path) -> None:
+    os.environ["RADIOFIX_HOME"] = str(home)
+    run("train", "office", survey("wifi220/train"), "--model", "wknn")
+    token, answers = run("token", "create", "--role", "reader")["token"], []
+    for _ in range(2):
+        started_s = time.perf_counter()
+        with started("serve") as (url, _), Client(url, token) as client:
+            answers.append(client.locate("office", [[Scan(rssi={"0": -40, "5": -60})]]))
+            ready_s = time.perf_counter() - started_s
+        for file in home.glob("mlflow/mlflow.db*"):
+            file.write_bytes(b"not a database" * 1000)
+    report("MLflow's database destroyed", same_answer=answers[0] == answers[1], ready_s=ready_s)
+
+
 if __name__ == "__main__":
-    for part in (kills, disk):
-        if part.__name__ in (sys.argv[1:] or ["kills"]):
+    for part in (kills, disk, registry):
+        if part.__name__ in (sys.argv[1:] or ["kills", "registry"]):
             with tempfile.TemporaryDirectory() as folder:
                 part(Path(folder))
