@@ -1,6 +1,7 @@
 """The record of what happened to a site's champion: who, when and why."""
 
 import getpass
+import os
 import time
 from collections.abc import Container
 from contextvars import ContextVar
@@ -18,11 +19,18 @@ Action = Literal["promoted", "forced", "rolled back", "moved in MLflow", "refuse
 acting: ContextVar[str | None] = ContextVar("acting", default=None)  # who asked, when it was through the API
 
 
+def _account() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a number that has no name
+        return f"user {os.getuid()}"
+
+
 class Decision(msgspec.Struct, frozen=True):
     action: Action
     version: int
     reason: str
-    who: str = msgspec.field(default_factory=lambda: acting.get() or getpass.getuser())
+    who: str = msgspec.field(default_factory=lambda: acting.get() or _account())
     time_s: float = msgspec.field(default_factory=time.time)
 
     @property
