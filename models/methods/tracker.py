@@ -21,6 +21,7 @@ from radiofix.models.tracking.muon import Muon
 from radiofix.models.tracking.network import LABEL_WIDTH, Tracker
 from radiofix.models.tracking.options import Options
 from radiofix.models.tracking.sequences import Sequences
+from radiofix.models.tracking.strangeness import Strangeness
 from radiofix.models.tracking.syllabus import Syllabus
 from radiofix.models.tracks import Tracks
 from radiofix.models.training import Lesson, validation_error
@@ -65,6 +66,8 @@ def fit(lesson: Lesson, options: Options) -> Tracker:
     network = Tracker(lesson.train, centre_m, cell_m, options)
     for result, loss in _epochs(network, lesson.train, options.epochs - options.refit_epochs, options):
         lesson.curve.append(Epoch(loss, validation_error(result, lesson.validation)))
+    if survey.has_xy:
+        result.strangeness = Strangeness(lesson.train, centre_m, lesson.validation)
     return result.eval()
 
 
@@ -73,6 +76,8 @@ def refit(network: Tracker, survey: Tracks, options: Options) -> Tracker:
     if not options.refit_epochs:
         return network
     *_, (result, _) = _epochs(copy.deepcopy(network), survey, options.refit_epochs, options)
+    if result.strangeness:
+        result.strangeness.expect(survey)
     return result.eval()
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from radiofix.models.network import Network, Output
 from radiofix.models.tracking.grid_filter import GridFilter
 from radiofix.models.tracking.options import Options
+from radiofix.models.tracking.strangeness import Strangeness
 from radiofix.models.tracks import PADDING_AGE_S, Tracks
 from radiofix.scans import RSSI_FLOOR_DBM
 
@@ -28,6 +29,7 @@ class Tracker(Network):
         self.period_s, self.cell_m = train.period_s, cell_m
         self.register_buffer("centre_m", torch.tensor(centre_m, dtype=torch.float32))
         self.grid_filter: GridFilter | None = None
+        self.strangeness: Strangeness | None = None
         width = options.width
         self.encoder = nn.Sequential(_layer(3 * len(train.anchors) + CONTEXT, width), _layer(width, width))
         self.timing = nn.Linear(CONTEXT, width)
@@ -68,6 +70,8 @@ class Tracker(Network):
             say = FILTER_SAY * self.moving_head(recent[:, -1]).sigmoid()
             probability = (1 - say) * probability + say * self.grid_filter(rssi_dbm, _gaps_s(age_s))
         xyz_m, spread = self._median(probability)
+        if self.strangeness:
+            spread = spread * self.strangeness(rssi_dbm[:, -1], probability.argmax(1))
         return Output(xyz_m, spread, steadied(self.place_head(recent).softmax(2), steps))
 
     def _median(self, probability: Tensor) -> tuple[Tensor, Tensor]:  # [B, C]

@@ -1,46 +1,44 @@
-"""Each anchor's mean signal over the area: a log-distance law, and a Gaussian process on what that leaves."""
-
-from collections.abc import Callable
-from itertools import product
+"""How loudly and how often each anchor is heard over an area, going by a survey's points."""
 
 import numpy as np
-import torch
 from scipy.sparse import csr_array
-from scipy.spatial.distance import cdist
 
 from radiofix.models.nearest import search_tree
 from radiofix.models.tracking.area import BY_FLOOR, Area, pool
+from radiofix.models.tracking.propagation import FADE_DB2, Shadowing, decades, locate_anchor
 from radiofix.models.tracks import Tracks
 
 MAX_SPOTS = 1_000  # a Gaussian process costs the cube of this
-# The pair that best predicts left-out spots wins. The trend has seen those spots, which flatters larger ratios.
-LENGTHS_M, NOISE_RATIOS = (2.0, 4.0, 8.0), (0.05, 0.2, 0.6)
-TRIAL_ANCHORS = 12  # enough to choose that pair
+# From an open hall to a building of rooms. The one that best predicts left-out spots wins.
+SHADOWINGS = [Shadowing(12, *place) for place in ((2, 4), (10, 4), (40, 2), (40, 4), (160, 8))]
+TRIAL_ANCHORS = 12  # enough to choose among them
 SOFT_MAX_DB = 5.0  # averaging near the power domain keeps deep fades from dragging a spot's level down
 SCANS_PER_FADE = 4  # a spot's level is as unsure from having this few scans as from its own fading
-TREND_STEPS = 150
-COMMON_GAIN = 0.7  # of what all anchors gain at a spot, this share is put down to the device and not to the place
+LOUD_DB = 3.0  # the search for an anchor starts amid the spots that hear it within about this much of the loudest
+USUAL_DECADE_DB = 20.0  # the loss in free space, which stands in where a survey is too small to measure it
 NEIGHBOURHOODS = 2, 4, 8, 16, 32, 64  # spots over which the share of scans that hear an anchor may be averaged
 
 
 class RadioMap:
-    """How loudly and how often each anchor is heard at each node of an area."""
+    """Holds `level_dbm` and `heard_share` for each node of the area and each anchor."""
 
     def __init__(self, tracks: Tracks, area: Area) -> None:
         self.spot, self.spots_m, _ = pool(tracks.xyz_m, 1.0, MAX_SPOTS)
         self._counts, level_dbm = _spot_levels(tracks.rssi_dbm, self.spot)
-        trend_dbm = _fit_trend(self.spots_m, level_dbm, self._counts / (self._counts + 1))
-        rest_db = (level_dbm - trend_dbm(self.spots_m)) * (self._counts > 0)
-        gain_db = COMMON_GAIN * rest_db.sum(axis=1) / np.count_nonzero(self._counts, axis=1).clip(1)
-        self._rest_db = rest_db - gain_db[:, None]
-        length_m, noise = min(product(LENGTHS_M, NOISE_RATIOS), key=lambda pair: self._left_out_error(*pair))
-        weights, missed_db = self._regress(np.arange(len(tracks.anchors)), length_m, noise)
-        self.level_dbm = (  # [nodes, A]
-            trend_dbm(area.nodes_m) + _covariance(area.nodes_m, self.spots_m, length_m) @ weights
-        ).astype(np.float32)
+        heard = self._counts > 0
+        self.anchors_m = _anchors_m(self.spots_m, level_dbm, heard)
+        power_dbm, decade_db = _fit_law(self.spots_m, level_dbm, heard, self.anchors_m)
+        self._rest_db = (level_dbm - power_dbm + decade_db * decades(self.spots_m[:, None] - self.anchors_m)) * heard
+        shadowing = min(SHADOWINGS, key=self._left_out_error)
+        weights, missed_db = self._regress(np.arange(len(tracks.anchors)), shadowing)
+        self.level_dbm = (shadowing.by_place(area.nodes_m, self.spots_m) @ weights + power_dbm).astype(np.float32)
+        for anchor, (at_m, spots) in enumerate(zip(self.anchors_m, heard.T, strict=True)):
+            offset_m = area.nodes_m - at_m
+            own_db = shadowing.by_anchor(offset_m, self.spots_m[spots] - at_m) @ weights[spots, anchor]
+            self.level_dbm[:, anchor] += own_db - decade_db * decades(offset_m)
         # Departures are from the map as it would be without that spot, so they hold the map's own error too.
         self.left_out_dbm = (level_dbm - missed_db).astype(np.float32)  # [spots, A]
-        self.heard_share = self._heard_share(area.nodes_m)  # [nodes, A]
+        self.heard_share = self._heard_share(area.nodes_m)
 
     def _heard_share(self, nodes_m: np.ndarray) -> np.ndarray:
         """Averaged over as many spots as best predicts a left-out one. With fewer, a spot's own luck gives it away."""
@@ -54,28 +52,23 @@ class RadioMap:
         count = min(NEIGHBOURHOODS, key=lambda count: np.square(around(self.spots_m, 1, count) - share).sum())
         return around(nodes_m, 0, min(count, tree.n))
 
-    def _regress(self, anchors: np.ndarray, length_m: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    def _regress(self, anchors: np.ndarray, shadowing: Shadowing) -> tuple[np.ndarray, np.ndarray]:
         """Each spot's weight in the process, and its error when left out. Both are [spots, anchors]."""
-        covariance = _covariance(self.spots_m, self.spots_m, length_m)
+        by_place = shadowing.by_place(self.spots_m, self.spots_m)
         weights, missed_db = np.zeros((2, len(self.spots_m), len(anchors)))
         for column, anchor in enumerate(anchors):
             heard = np.flatnonzero(self._counts[:, anchor])
-            noises = np.diag(noise * (1 + SCANS_PER_FADE / self._counts[heard, anchor]))
-            inverse = np.linalg.inv(covariance[np.ix_(heard, heard)] + noises)
+            offset_m = self.spots_m[heard] - self.anchors_m[anchor]
+            noises = np.diag(FADE_DB2 * (1 + SCANS_PER_FADE / self._counts[heard, anchor]))
+            inverse = np.linalg.inv(by_place[np.ix_(heard, heard)] + shadowing.by_anchor(offset_m, offset_m) + noises)
             weights[heard, column] = inverse @ self._rest_db[heard, anchor]
             missed_db[heard, column] = weights[heard, column] / inverse.diagonal()
         return weights, missed_db
 
-    def _left_out_error(self, length_m: float, noise: float) -> float:
+    def _left_out_error(self, shadowing: Shadowing) -> float:
         by_reach = np.argsort(-np.count_nonzero(self._counts, axis=0), stable=True)
         trial = by_reach[:: max(1, len(by_reach) // (2 * TRIAL_ANCHORS))][:TRIAL_ANCHORS]
-        return float(np.square(self._regress(trial, length_m, noise)[1]).sum())
-
-
-def _covariance(a_m: np.ndarray, b_m: np.ndarray, length_m: float) -> np.ndarray:
-    """Matérn 3/2 for shadowing, and a term that a whole floor shares."""
-    scaled = cdist(a_m, b_m) * (3**0.5 / length_m)
-    return (1 + scaled) * np.exp(-scaled) + np.exp(-0.25 * np.square(a_m[:, 2:] - b_m[:, 2]))
+        return float(np.square(self._regress(trial, shadowing)[1]).sum())
 
 
 def _spot_levels(rssi_dbm: np.ndarray, spot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,24 +80,22 @@ def _spot_levels(rssi_dbm: np.ndarray, spot: np.ndarray) -> tuple[np.ndarray, np
     return counts, SOFT_MAX_DB * np.log(np.where(counts > 0, power, 1) / counts.clip(1))
 
 
-def _fit_trend(spots_m: np.ndarray, level_dbm: np.ndarray, weight: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Fit each anchor's position, power and loss per decade of distance, starting from where it is loudest."""
-    spots, levels, weights = (torch.tensor(array, dtype=torch.float32) for array in (spots_m, level_dbm, weight))
-    loudness = torch.where(weights > 0, levels / 3, -1e3).softmax(0)
-    anchors_m = (loudness.T @ spots).requires_grad_()
-    power_dbm = ((levels * loudness).sum(0) + 10).requires_grad_()
-    decade_db = torch.full_like(power_dbm, 18.0, requires_grad=True)
+def _anchors_m(spots_m: np.ndarray, level_dbm: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    loudness = np.exp(np.where(heard, level_dbm, -200.0) / LOUD_DB, dtype=float)
+    anchors_m = (loudness / loudness.sum(axis=0)).T @ spots_m
+    anchors_m[:, 2] = spots_m[loudness.argmax(axis=0), 2]  # a survey cannot tell an anchor's height, only its floor
+    decade_db = _fit_law(spots_m, level_dbm, heard, anchors_m)[1]
+    for anchor in np.flatnonzero(heard.any(axis=0)):
+        spots = heard[:, anchor]
+        anchors_m[anchor] = locate_anchor(spots_m[spots], level_dbm[spots, anchor], anchors_m[anchor], decade_db)
+    return anchors_m
 
-    def predict(xyz_m: torch.Tensor) -> torch.Tensor:
-        squared_m2 = xyz_m.square().sum(1, keepdim=True) - 2 * xyz_m @ anchors_m.T + anchors_m.square().sum(1)
-        return power_dbm - decade_db / 2 * torch.log10(squared_m2.clamp(min=0) + 2)  # it levels off within 1.4 m
 
-    optimiser = torch.optim.Adam([anchors_m, power_dbm, decade_db])
-    for step in range(TREND_STEPS):
-        optimiser.param_groups[0]["lr"] = 0.5 * (1 - step / TREND_STEPS)
-        optimiser.zero_grad()
-        # Levels scatter by about 4 dB, and one building's anchors differ by about 3 dB a decade.
-        misfit = (weights * (predict(spots) - levels).square()).sum() / 4**2
-        (misfit + (decade_db - decade_db.mean()).square().sum() / 3**2).backward()
-        optimiser.step()
-    return lambda xyz_m: predict(torch.tensor(xyz_m, dtype=torch.float32)).detach().numpy()
+def _fit_law(
+    spots_m: np.ndarray, level_dbm: np.ndarray, heard: np.ndarray, anchors_m: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each anchor's level at 10 m, and the building's loss per decade of distance."""
+    distance, share = decades(spots_m[:, None] - anchors_m), heard / heard.sum(axis=0).clip(1)
+    farther = (distance - (share * distance).sum(axis=0)) * heard
+    decade_db = float((USUAL_DECADE_DB - (farther * level_dbm).sum()) / (1 + np.square(farther).sum()))
+    return (share * (level_dbm + decade_db * distance)).sum(axis=0), decade_db
