@@ -15,8 +15,7 @@ from radiofix.models.curve import Epoch
 from radiofix.models.nearest import search_tree
 from radiofix.models.tracking.area import Area, pool
 from radiofix.models.tracking.distortion import distort
-from radiofix.models.tracking.generator import Generator
-from radiofix.models.tracking.grid_filter import GridFilter, is_affordable
+from radiofix.models.tracking.matcher import Matcher, forgetting
 from radiofix.models.tracking.muon import Muon
 from radiofix.models.tracking.network import LABEL_WIDTH, Tracker
 from radiofix.models.tracking.options import Options
@@ -31,7 +30,7 @@ PAPER: dict[str, object] = {}
 MAX_CELLS = 3_000  # the cell head's share of the work; a larger site gets larger cells
 MIN_STEPS, BATCH_SCANS = 50, (512, 1280)  # batches grow from the least size once an epoch has this many steps
 LABEL_CELLS = 16  # the truth is spread over this many of its nearest cells
-PLACE_WEIGHT = 0.3
+PLACE_WEIGHT, FORGETTING_WEIGHT = 0.3, 2.0
 WARM_UP, COOL_DOWN = 0.05, 0.7  # shares of the run over which the learning rate rises and falls
 LAST_RATE = 0.4  # of the peak: weights that keep moving average out more of the truth's noise than settled ones
 
@@ -53,9 +52,9 @@ class Loss:
         label = (-0.5 * (distance_m.float() / (LABEL_WIDTH * network.cell_m)).square()).softmax(1)
         surprise = -network.cell_head(summary).log_softmax(1).gather(1, cell)
         loss = (label * surprise).sum(1).mean() + PLACE_WEIGHT * place
-        if network.grid_filter:
-            moving = torch.from_numpy(batch.moving).float().reshape(-1, 1)
-            loss = loss + nn.functional.binary_cross_entropy_with_logits(network.moving_head(summary), moving)
+        if network.matcher:
+            rate = torch.from_numpy(forgetting(batch, network.period_s)).reshape(-1, 1)
+            loss = loss + FORGETTING_WEIGHT * nn.functional.smooth_l1_loss(network.forgetting_head(summary), rate, beta=0.2)
         return loss
 
 
@@ -81,18 +80,13 @@ def refit(network: Tracker, survey: Tracks, options: Options) -> Tracker:
     return result.eval()
 
 
-def _grid_filter(network: Tracker, generator: Generator | None) -> GridFilter | None:
-    if not generator or not is_affordable(network.window, len(network.centre_m), len(generator.tracks.anchors)):
-        return None
-    level_dbm = generator.map.level_dbm[generator.area.node_at(network.centre_m.numpy())]
-    bias_db, scatter_db = float(generator.departures_db.mean()), float(generator.departures_db.std())
-    return GridFilter(network.centre_m, level_dbm + bias_db, scatter_db, network.period_s, generator.jumps_per_s)
-
-
 def _epochs(network: Tracker, tracks: Tracks, epochs: int, options: Options) -> Iterator[tuple[Tracker, float]]:
     """After each epoch, the model so far and its mean loss."""
     syllabus = Syllabus(tracks, options)
-    network.grid_filter = _grid_filter(network, syllabus.generator) if options.grid_filter else None
+    if options.matching and (generator := syllabus.generator):
+        network.matcher = Matcher(generator.map, generator.area.node_at(network.centre_m.numpy()), options.matching)
+    else:
+        network.matcher = None
     loss = Loss(network, float(np.quantile(tracks.rssi_dbm[tracks.rssi_dbm < 0], 0.01)), options)
     count = math.ceil(np.clip(syllabus.epoch_scans / MIN_STEPS, *BATCH_SCANS) / network.window)
     steps = math.ceil(syllabus.epoch_scans / (count * network.window))

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from radiofix.models.network import Network, Output
-from radiofix.models.tracking.grid_filter import GridFilter
+from radiofix.models.tracking.matcher import Matcher
 from radiofix.models.tracking.options import Options
 from radiofix.models.tracking.strangeness import Strangeness
 from radiofix.models.tracks import PADDING_AGE_S, Tracks
@@ -17,7 +17,6 @@ CONTEXT = 4  # numbers that describe a scan as a whole
 LABEL_WIDTH = 0.8  # in training, the truth is blurred over the cells with this deviation, in cell widths
 BLUR, LEAST_SPREAD = 1.0, 0.6  # in cell widths: the expected error from this blur alone, and the least that is left
 MEDIAN_ROUNDS = 3
-FILTER_SAY = 0.65
 HOLD_ODDS, HOLD_SCANS = 4.0, 12  # a new place must be this many times likelier than the one held over these scans
 
 
@@ -28,7 +27,7 @@ class Tracker(Network):
         super().__init__(options.window or int(np.clip(round(SPAN_S / train.period_s), *WINDOWS)), train)
         self.period_s, self.cell_m = train.period_s, cell_m
         self.register_buffer("centre_m", torch.tensor(centre_m, dtype=torch.float32))
-        self.grid_filter: GridFilter | None = None
+        self.matcher: Matcher | None = None
         self.strangeness: Strangeness | None = None
         width = options.width
         self.encoder = nn.Sequential(_layer(3 * len(train.anchors) + CONTEXT, width), _layer(width, width))
@@ -37,7 +36,7 @@ class Tracker(Network):
         self.summary = _layer(options.memory + width, SUMMARY)
         self.cell_head = nn.Linear(SUMMARY, len(centre_m))
         self.place_head = nn.Linear(SUMMARY, len(train.places))
-        self.moving_head = nn.Linear(SUMMARY, 1)
+        self.forgetting_head = nn.Sequential(nn.Linear(SUMMARY, 1), nn.Softplus())
         # Waves of 2 to 20 m, so that neighbouring cells start out alike and learn from each other's scans.
         phase = self.centre_m @ (torch.randn(3, SUMMARY) / torch.logspace(0.3, 1.3, SUMMARY))
         self.cell_head.weight.data = 0.1 * torch.cos(phase + 2 * torch.pi * torch.rand(SUMMARY))
@@ -65,10 +64,9 @@ class Tracker(Network):
         steps = min(HOLD_SCANS, self.window) if self.place_head.out_features > 1 else 1
         recent = self.summary(_pick(states, (torch.arange(self.window - steps, self.window) - padding).clamp(min=0)))
         probability = self.cell_head(recent[:, -1]).softmax(1)
-        if self.grid_filter:
-            # The filter takes each scan's fading for new, which it is only while the device moves.
-            say = FILTER_SAY * self.moving_head(recent[:, -1]).sigmoid()
-            probability = (1 - say) * probability + say * self.grid_filter(rssi_dbm, _gaps_s(age_s))
+        if self.matcher:
+            matched = self.matcher(rssi_dbm, age_s.clamp(min=0) / self.period_s, self.forgetting_head(recent[:, -1]))
+            probability = probability + self.matcher.say * (matched - probability)
         xyz_m, spread = self._median(probability)
         if self.strangeness:
             spread = spread * self.strangeness(rssi_dbm[:, -1], probability.argmax(1))

@@ -16,11 +16,15 @@ SOFT_MAX_DB = 5.0  # averaging near the power domain keeps deep fades from dragg
 SCANS_PER_FADE = 4  # a spot's level is as unsure from having this few scans as from its own fading
 LOUD_DB = 3.0  # the search for an anchor starts amid the spots that hear it within about this much of the loudest
 USUAL_DECADE_DB = 20.0  # the loss in free space, which stands in where a survey is too small to measure it
+LEAST_DB2 = 1.0  # readings are whole dB
 NEIGHBOURHOODS = 2, 4, 8, 16, 32, 64  # spots over which the share of scans that hear an anchor may be averaged
 
 
 class RadioMap:
-    """Holds `level_dbm` and `heard_share` for each node of the area and each anchor."""
+    """Holds `level_dbm` and `heard_share` for each node of the area and each anchor.
+
+    A reading departs from the level by a variance that lasts while the device stays, and by one that passes.
+    """
 
     def __init__(self, tracks: Tracks, area: Area) -> None:
         self.spot, self.spots_m, _ = pool(tracks.xyz_m, 1.0, MAX_SPOTS)
@@ -38,6 +42,9 @@ class RadioMap:
             self.level_dbm[:, anchor] += own_db - decade_db * decades(offset_m)
         # Departures are from the map as it would be without that spot, so they hold the map's own error too.
         self.left_out_dbm = (level_dbm - missed_db).astype(np.float32)  # [spots, A]
+        self.lasting_db2 = max(LEAST_DB2, float(np.square(missed_db[heard]).mean()))
+        about_level_db = (tracks.rssi_dbm - level_dbm[self.spot])[tracks.rssi_dbm < 0]
+        self.passing_db2 = max(LEAST_DB2, float(np.square(about_level_db).mean()))
         self.heard_share = self._heard_share(area.nodes_m)
 
     def _heard_share(self, nodes_m: np.ndarray) -> np.ndarray:

@@ -19,12 +19,6 @@ class Sequences:
     xyz_m: np.ndarray  # [B, L, 3]
     place: np.ndarray  # [B, L]
 
-    @property
-    def moving(self) -> np.ndarray:
-        """[B, L] whether a scan is from another spot than the one before it; the first goes by the second."""
-        moved = np.abs(np.diff(self.xyz_m, axis=1, append=self.xyz_m[:, -1:])).sum(axis=2) > 0
-        return moved[:, (np.arange(moved.shape[1]) - 1).clip(0)]
-
     @staticmethod
     def join(parts: list["Sequences"]) -> "Sequences":
         return Sequences(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Sequences)))

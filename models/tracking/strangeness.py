@@ -16,12 +16,13 @@ from radiofix.models.tracks import Tracks
 SPOT_M, MAX_SPOTS = 1.0, 20_000
 NEAREST_SPOTS = 4  # a cell expects the mean of these, so that no one spot's fades count in full
 DOUBT_ANCHORS = 5.0  # as many imagined anchors fit as usual, since a few real ones may all be off by chance
+WIDENING = 1.5  # a higher power holds more scans off the surveyed ground, and overstates what drift does
 SAMPLE_SCANS = 2_000
 LEAST_MISFIT_DB = 1.0  # readings are whole dB
 
 
 class Strangeness(nn.Module):
-    """1 for a scan that fits as well as held-out scans usually do, and 2 for one that is twice as far off."""
+    """A factor on the spread. It is 1 for a scan that fits at least as well as held-out scans usually do."""
 
     # Bytes, since floats would make these tables larger than the network.
     below_db: Tensor  # [C, A] the level, negated
@@ -47,7 +48,7 @@ class Strangeness(nn.Module):
 
     def forward(self, rssi_dbm: Tensor, cell: Tensor) -> Tensor:  # [B, A], [B] to [B]
         total_db, anchors = self._misfit(rssi_dbm, cell)
-        return ((total_db / self.usual_db + DOUBT_ANCHORS) / (anchors + DOUBT_ANCHORS)).clamp(min=1)
+        return ((total_db / self.usual_db + DOUBT_ANCHORS) / (anchors + DOUBT_ANCHORS)).clamp(min=1) ** WIDENING
 
     def _misfit(self, rssi_dbm: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of the departures, and how many anchors it is over.

@@ -1,0 +1,68 @@
+"""Matches each anchor's recent level against the radio map. It gives a standing survey's tracker a second opinion.
+
+The network has to learn the map, and how to average fades, from noisy examples. This has both exactly, and needs only
+to be told how fast the device moves, and so how soon a scan is out of date.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from radiofix.models.tracking.distortion import ALIKE_GAIN, ALIKE_SHARE
+from radiofix.models.tracking.radio_map import RadioMap
+from radiofix.models.tracking.sequences import Sequences
+
+# Averaging trades lag against noise. The best rate of forgetting goes as the 2/3 power of the metres in a scan period.
+FORGETTING, STRIDE_POWER = 0.7, 2 / 3
+FASTEST_M_S = 4.0  # a jump counts as no more than this
+STILL_RATE = 0.12  # a device that forgets more slowly than this probably stays in its fades
+FADE_SHARE = 0.6  # of the variance that lasts at a point, this share is its fade, and the rest is the map's error
+SOFT_MAX_DB = 7.0  # as in the map, but softer, since the loudest of a few scans is often a fluke
+GAIN_DB = 8.0  # the deviation of another device's gain
+STRAY_SHARE = 0.05  # an anchor is heard this often even where the survey never heard it
+
+
+def forgetting(batch: Sequences, period_s: float) -> np.ndarray:
+    """[B, L] the rate, per scan period, that suits each step: by the highest mean speed since any earlier step."""
+    time_s = batch.gap_s.cumsum(axis=1).astype(np.float32)
+    since_s = time_s[:, :, None] - time_s[:, None]
+    xyz_m = torch.from_numpy(batch.xyz_m)
+    moved_m = torch.cdist(xyz_m, xyz_m, compute_mode="donot_use_mm_for_euclid_dist").numpy()
+    speed_m_s = (moved_m / np.where(since_s > 0, since_s, np.inf)).max(axis=2).clip(max=FASTEST_M_S)
+    return FORGETTING * (speed_m_s * period_s) ** STRIDE_POWER
+
+
+class Matcher(nn.Module):
+    level_db: Tensor  # [A, C] above `usual_dbm`, which keeps the squares small
+    log_heard: Tensor  # [A, C]
+
+    def __init__(self, radio_map: RadioMap, nodes: np.ndarray, say: float) -> None:
+        """`nodes` are the map's node for each cell, and `say` is this opinion's share beside the network's."""
+        super().__init__()
+        self.say, self.usual_dbm = say, float(radio_map.level_dbm.mean())
+        self.lasting_db2, self.passing_db2 = radio_map.lasting_db2, radio_map.passing_db2
+        self.register_buffer("level_db", torch.tensor(radio_map.level_dbm[nodes].T - self.usual_dbm))
+        self.register_buffer("log_heard", torch.tensor(radio_map.heard_share[nodes].T + STRAY_SHARE).log())
+
+    def forward(self, rssi_dbm: Tensor, age: Tensor, rate: Tensor) -> Tensor:  # [B, W, A], [B, W], [B, 1] to [B, C]
+        """The probability of each cell. A scan counts for exp(-rate * age), with its age in scan periods."""
+        heard, counts = (rssi_dbm < 0).float(), (-(rate * age).clamp(max=20)).exp()[:, None]
+        scans = (counts @ heard)[:, 0]
+        power = (counts @ (((rssi_dbm - self.usual_dbm) / SOFT_MAX_DB).exp() * heard))[:, 0]
+        level_db = SOFT_MAX_DB * ((power + 1e-12) / (scans + 1e-12)).log()
+        # More scans average away the noise that passes, and the fades too if the device moves, but not the map's error.
+        moved_db2 = FADE_SHARE * self.lasting_db2 * rate.square() / (rate.square() + STILL_RATE**2)
+        weight = scans / ((self.lasting_db2 - moved_db2) * scans + self.passing_db2 + moved_db2)
+        # Gaussian, with the squares multiplied out so that matrix products do the work.
+        fit = (weight * level_db) @ self.level_db - weight @ (self.level_db.square() / 2)
+        fit = fit + scans.clamp(max=1) @ self.log_heard
+        # What all anchors gain on the map may be the device's own, whether it is like the survey's or not.
+        excess, total = (weight * level_db).sum(1, keepdim=True) - weight @ self.level_db, weight.sum(1, keepdim=True)
+        by_device = [
+            fit + excess.square() / (2 * (total + gain_db**-2)) - (1 + total * gain_db**2).log() / 2 + math.log(share)
+            for share, gain_db in ((ALIKE_SHARE, ALIKE_GAIN * GAIN_DB), (1 - ALIKE_SHARE, GAIN_DB))
+        ]
+        alike, other = torch.cat(by_device, 1).softmax(1).split(self.level_db.shape[1], 1)
+        return alike + other
