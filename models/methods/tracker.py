@@ -84,7 +84,7 @@ def _epochs(network: Tracker, tracks: Tracks, epochs: int, options: Options) -> 
     """After each epoch, the model so far and its mean loss."""
     syllabus = Syllabus(tracks, options)
     if options.matching and (generator := syllabus.generator):
-        network.matcher = Matcher(generator.map, generator.area.node_at(network.centre_m.numpy()), options.matching)
+        network.matcher = Matcher(generator.map, generator.area.node_at(network.centre_m.numpy()), options)
     else:
         network.matcher = None
     loss = Loss(network, float(np.quantile(tracks.rssi_dbm[tracks.rssi_dbm < 0], 0.01)), options)

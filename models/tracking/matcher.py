@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from radiofix.models.tracking.distortion import ALIKE_GAIN, ALIKE_SHARE
+from radiofix.models.tracking.options import Options
 from radiofix.models.tracking.radio_map import RadioMap
 from radiofix.models.tracking.sequences import Sequences
 
@@ -18,6 +19,7 @@ from radiofix.models.tracking.sequences import Sequences
 FORGETTING, STRIDE_POWER = 0.7, 2 / 3
 FASTEST_M_S = 4.0  # a jump counts as no more than this
 STILL_RATE = 0.12  # a device that forgets more slowly than this probably stays in its fades
+MOVING_SAY = 2 / 3  # of the full say: the network knows how people move, and that an average lags behind them
 FADE_SHARE = 0.6  # of the variance that lasts at a point, this share is its fade, and the rest is the map's error
 SOFT_MAX_DB = 7.0  # as in the map, but softer, since the loudest of a few scans is often a fluke
 GAIN_DB = 8.0  # the deviation of another device's gain
@@ -38,26 +40,35 @@ class Matcher(nn.Module):
     level_db: Tensor  # [A, C] above `usual_dbm`, which keeps the squares small
     log_heard: Tensor  # [A, C]
 
-    def __init__(self, radio_map: RadioMap, nodes: np.ndarray, say: float) -> None:
-        """`nodes` are the map's node for each cell, and `say` is this opinion's share beside the network's."""
+    def __init__(self, radio_map: RadioMap, nodes: np.ndarray, options: Options) -> None:
+        """`nodes` are the map's node for each cell."""
         super().__init__()
-        self.say, self.usual_dbm = say, float(radio_map.level_dbm.mean())
-        self.lasting_db2, self.passing_db2 = radio_map.lasting_db2, radio_map.passing_db2
+        self.say, self.usual_dbm = options.matching, float(radio_map.level_dbm.mean())
+        self.fade_db2, self.passing_db2 = FADE_SHARE * radio_map.lasting_db2, radio_map.passing_db2
+        self.map_db2 = radio_map.lasting_db2 - self.fade_db2 + options.offset_db**2  # anchors drift after the survey
         self.register_buffer("level_db", torch.tensor(radio_map.level_dbm[nodes].T - self.usual_dbm))
         self.register_buffer("log_heard", torch.tensor(radio_map.heard_share[nodes].T + STRAY_SHARE).log())
 
-    def forward(self, rssi_dbm: Tensor, age: Tensor, rate: Tensor) -> Tensor:  # [B, W, A], [B, W], [B, 1] to [B, C]
-        """The probability of each cell. A scan counts for exp(-rate * age), with its age in scan periods."""
-        heard, counts = (rssi_dbm < 0).float(), (-(rate * age).clamp(max=20)).exp()[:, None]
+    def forward(self, opinion: Tensor, rssi_dbm: Tensor, age: Tensor, rate: Tensor) -> Tensor:
+        """The network's `opinion` [B, C], blended with the map's. `age` [B, W] and `rate` [B, 1] go by scan periods."""
+        scans, level_db = self._recent(rssi_dbm, (-(rate * age).clamp(max=20)).exp()[:, None])
+        moving = rate.square() / (rate.square() + STILL_RATE**2)
+        # More scans average away the noise that passes, and the fades too if the device moves, but not the map's error.
+        lasting_db2 = self.map_db2 + self.fade_db2 * (1 - moving)
+        weight = scans / (lasting_db2 * scans + self.passing_db2 + self.fade_db2 * moving)
+        matched = self._match(level_db, weight, scans.clamp(max=1))
+        return opinion + self.say * (1 - (1 - MOVING_SAY) * moving) * (matched - opinion)
+
+    def _recent(self, rssi_dbm: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:  # [B, W, A], [B, 1, W] to [B, A]
+        """How many scans heard each anchor, and how loudly."""
+        heard = (rssi_dbm < 0).float()
         scans = (counts @ heard)[:, 0]
         power = (counts @ (((rssi_dbm - self.usual_dbm) / SOFT_MAX_DB).exp() * heard))[:, 0]
-        level_db = SOFT_MAX_DB * ((power + 1e-12) / (scans + 1e-12)).log()
-        # More scans average away the noise that passes, and the fades too if the device moves, but not the map's error.
-        moved_db2 = FADE_SHARE * self.lasting_db2 * rate.square() / (rate.square() + STILL_RATE**2)
-        weight = scans / ((self.lasting_db2 - moved_db2) * scans + self.passing_db2 + moved_db2)
-        # Gaussian, with the squares multiplied out so that matrix products do the work.
-        fit = (weight * level_db) @ self.level_db - weight @ (self.level_db.square() / 2)
-        fit = fit + scans.clamp(max=1) @ self.log_heard
+        return scans, SOFT_MAX_DB * ((power + 1e-12) / (scans + 1e-12)).log()
+
+    def _match(self, level_db: Tensor, weight: Tensor, heard: Tensor) -> Tensor:  # [B, A] to [B, C]
+        """Gaussian, with the squares multiplied out so that matrix products do the work."""
+        fit = (weight * level_db) @ self.level_db - weight @ (self.level_db.square() / 2) + heard @ self.log_heard
         # What all anchors gain on the map may be the device's own, whether it is like the survey's or not.
         excess, total = (weight * level_db).sum(1, keepdim=True) - weight @ self.level_db, weight.sum(1, keepdim=True)
         by_device = [

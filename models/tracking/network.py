@@ -65,8 +65,8 @@ class Tracker(Network):
         recent = self.summary(_pick(states, (torch.arange(self.window - steps, self.window) - padding).clamp(min=0)))
         probability = self.cell_head(recent[:, -1]).softmax(1)
         if self.matcher:
-            matched = self.matcher(rssi_dbm, age_s.clamp(min=0) / self.period_s, self.forgetting_head(recent[:, -1]))
-            probability = probability + self.matcher.say * (matched - probability)
+            rate = self.forgetting_head(recent[:, -1])
+            probability = self.matcher(probability, rssi_dbm, age_s.clamp(min=0) / self.period_s, rate)
         xyz_m, spread = self._median(probability)
         if self.strangeness:
             spread = spread * self.strangeness(rssi_dbm[:, -1], probability.argmax(1))

@@ -18,7 +18,7 @@ class Options(MethodOptions, frozen=True, kw_only=True):
     weight_decay: Share = 0.15
     averaged: Share = 0.6  # the model is the mean of the weights over this last share of the run
     muon: bool = True  # false trains every weight with AdamW
-    matching: Share = 0.8  # on a survey without walks, the radio map has this say beside the network
+    matching: Share = 0.9  # on a survey without walks, the radio map has up to this say beside the network
     hops: Share = 0.2  # the chance, at each scan, of going on along another walk
     mixing: Share = 0.5  # up to this share of a scan's readings comes from another scan nearby
     jumps_per_minute: Amount = 0.15  # how often the device turns up somewhere else, as after a lift ride

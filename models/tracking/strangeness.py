@@ -1,7 +1,7 @@
 """How unlike the survey a scan is, at the place where it seems to be.
 
 A network is as sure of itself off the surveyed ground, or inside a metal box, as it is anywhere else. The readings
-give those away: they do not fit what the survey heard at the estimated place.
+give those away: they do not fit what the survey heard at the estimated place, or most of them are missing.
 """
 
 import numpy as np
@@ -17,6 +17,7 @@ SPOT_M, MAX_SPOTS = 1.0, 20_000
 NEAREST_SPOTS = 4  # a cell expects the mean of these, so that no one spot's fades count in full
 DOUBT_ANCHORS = 5.0  # as many imagined anchors fit as usual, since a few real ones may all be off by chance
 WIDENING = 1.5  # a higher power holds more scans off the surveyed ground, and overstates what drift does
+ENOUGH_HEARD = 2 / 3  # of the expected anchors; training seldom leaves fewer
 SAMPLE_SCANS = 2_000
 LEAST_MISFIT_DB = 1.0  # readings are whole dB
 
@@ -48,12 +49,15 @@ class Strangeness(nn.Module):
 
     def forward(self, rssi_dbm: Tensor, cell: Tensor) -> Tensor:  # [B, A], [B] to [B]
         total_db, anchors = self._misfit(rssi_dbm, cell)
-        return ((total_db / self.usual_db + DOUBT_ANCHORS) / (anchors + DOUBT_ANCHORS)).clamp(min=1) ** WIDENING
+        expected = (self.heard_percent[cell].float() / 100).square().sum(1)
+        misfit = (total_db / self.usual_db + DOUBT_ANCHORS) / (anchors + DOUBT_ANCHORS)
+        silence = ENOUGH_HEARD * (expected + DOUBT_ANCHORS) / (anchors + DOUBT_ANCHORS)
+        return misfit.clamp(min=1) ** WIDENING * silence.clamp(min=1).sqrt()
 
     def _misfit(self, rssi_dbm: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of the departures, and how many anchors it is over.
 
-        Neither a device's gain nor a missing anchor counts, because the network copes with both.
+        A device's gain does not count, because the network copes with it.
         """
         weight = self.heard_percent[cell].float() / 100 * (rssi_dbm < 0)
         anchors = weight.sum(1).clamp(min=1e-3)

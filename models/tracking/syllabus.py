@@ -10,7 +10,7 @@ from radiofix.models.tracking.sequences import Sequences
 from radiofix.models.tracks import Tracks
 
 # Scans an epoch. Real walks are overfitted after about 160 passes; generated ones never are, and only time limits them.
-PER_WALKED_SCAN, PER_UNWALKED_M2, PER_PLACE = 6, 200, 1_500
+PER_WALKED_SCAN, PER_UNWALKED_M2, PER_PLACE = 6, 280, 1_500
 EPOCH_SCANS = 10_000, 110_000
 ROOM_STAY_S = 60.0  # a survey of rooms has no moves between them but the jumps
 MIN_SHARE = 0.2  # of a batch, for each source that a mixed survey has
