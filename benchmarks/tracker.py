@@ -10,6 +10,7 @@ warehouse  the simulated warehouse, scored by aisle
 import resource
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,10 +34,13 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "AdamW alone": {"muon": False},
     "no averaging": {"averaged": 0},
     "no hops": {"hops": 0},
+    "no mixing": {"mixing": 0},
+    "no refit": {"refit": 0},
     "no augmentation": dict.fromkeys(["gain_db", "offset_db", "noise_db", "anchor_dropout", "reading_dropout"], 0),
     "one scan": {"window": 1},
 }
-GONE_DRAWS = 5
+STANDING_ABLATIONS: dict[str, dict[str, object]] = {"none": {}, "the network alone": {"matching": 0}}
+ABLATION_EPOCHS, GONE_DRAWS, SERVED_BATCH = 14, 5, 24
 
 
 def without_anchors(tracks: Tracks, share: float, seed: int) -> Tracks:
@@ -66,13 +70,25 @@ def held_out(model: Model, data: Splits) -> dict[str, float]:
     return {"validation_m": model.validation.error, "gate_m": model.judge(data.gate).error}
 
 
+def window_us(model: Model, tracks: Tracks) -> float:
+    """The graph's CPU time for one window, in a batch like a busy server's."""
+    locator, rows, times_s = model.locator, np.arange(len(tracks))[-SERVED_BATCH:], []
+    feed = locator.feed(tracks.with_anchors(locator.card.anchors).rssi_dbm, tracks.time_s, tracks.first[rows], rows)
+    for _ in range(50):
+        started_s = time.process_time()
+        locator.run(feed)
+        times_s.append(time.process_time() - started_s)
+    return 1e6 * float(np.median(times_s)) / len(rows)
+
+
 def assess(survey: str, method: str, seed: int) -> None:
     model = train(survey, method, seed=seed)
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     costs = {"cpu_s": model.cpu_s, "wall_s": model.wall_s, "peak_gb": peak_gb}
+    costs |= {"window_us": window_us(model, splits(survey).gate)}
     report(survey, method=method, seed=seed, **costs, **held_out(model, splits(survey)))
     for path in JUDGED_ON[survey]:
-        stressed = method in ("tracker", "tcn") and path == JUDGED_ON[survey][0]
+        stressed = method in ("tracker", "tcn")
         report(path, method=method, seed=seed, **figures(model, path, stressed))
 
 
@@ -88,8 +104,8 @@ def rivals(survey: str) -> None:
 
 def ablation(survey: str) -> None:
     data = splits(survey)
-    for name, changes in ABLATIONS.items():
-        model = train(data, "tracker", False, epochs=10, **changes)
+    for name, changes in (STANDING_ABLATIONS if data.train.standing.all() else ABLATIONS).items():
+        model = train(data, "tracker", False, epochs=ABLATION_EPOCHS, **changes)
         quiet_m = model.judge(shifted(without_anchors(data.gate, 0.2, 0), -8)).error
         report(survey, change=name, cpu_s=model.cpu_s, **held_out(model, data), gone_and_quiet_m=quiet_m)
 

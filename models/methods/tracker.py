@@ -54,7 +54,9 @@ class Loss:
         loss = (label * surprise).sum(1).mean() + PLACE_WEIGHT * place
         if network.matcher:
             rate = torch.from_numpy(forgetting(batch, network.period_s)).reshape(-1, 1)
-            loss = loss + FORGETTING_WEIGHT * nn.functional.smooth_l1_loss(network.forgetting_head(summary), rate, beta=0.2)
+            loss = loss + FORGETTING_WEIGHT * nn.functional.smooth_l1_loss(
+                network.forgetting_head(summary), rate, beta=0.2
+            )
         return loss
 
 

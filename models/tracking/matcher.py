@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from radiofix.models.tracking.distortion import ALIKE_GAIN, ALIKE_SHARE
 from radiofix.models.tracking.options import Options
 from radiofix.models.tracking.radio_map import RadioMap
 from radiofix.models.tracking.sequences import Sequences
@@ -22,7 +21,9 @@ STILL_RATE = 0.12  # a device that forgets more slowly than this probably stays 
 MOVING_SAY = 2 / 3  # of the full say: the network knows how people move, and that an average lags behind them
 FADE_SHARE = 0.6  # of the variance that lasts at a point, this share is its fade, and the rest is the map's error
 SOFT_MAX_DB = 7.0  # as in the map, but softer, since the loudest of a few scans is often a fluke
-GAIN_DB = 8.0  # the deviation of another device's gain
+# Shares of devices, and the deviation of their gain from the survey's. With more of the first kind, a weak tag in the
+# middle of a hall is taken for a usual one at its edge.
+DEVICES = (0.3, 1.2), (0.7, 8.0)
 STRAY_SHARE = 0.05  # an anchor is heard this often even where the survey never heard it
 
 
@@ -73,7 +74,7 @@ class Matcher(nn.Module):
         excess, total = (weight * level_db).sum(1, keepdim=True) - weight @ self.level_db, weight.sum(1, keepdim=True)
         by_device = [
             fit + excess.square() / (2 * (total + gain_db**-2)) - (1 + total * gain_db**2).log() / 2 + math.log(share)
-            for share, gain_db in ((ALIKE_SHARE, ALIKE_GAIN * GAIN_DB), (1 - ALIKE_SHARE, GAIN_DB))
+            for share, gain_db in DEVICES
         ]
         alike, other = torch.cat(by_device, 1).softmax(1).split(self.level_db.shape[1], 1)
         return alike + other

@@ -14,8 +14,14 @@ from radiofix.models.fitting import fit_model
 from radiofix.models.locator import Locator
 from radiofix.models.methods import method_options
 from radiofix.models.metrics import measure
-from radiofix.models.tracking.grid_filter import GridFilter
+from radiofix.models.nearest import search_tree
+from radiofix.models.tracking.area import Area
+from radiofix.models.tracking.matcher import Matcher, forgetting
 from radiofix.models.tracking.network import steadied
+from radiofix.models.tracking.propagation import locate_anchor
+from radiofix.models.tracking.radio_map import RadioMap
+from radiofix.models.tracking.sequences import Sequences
+from radiofix.models.tracking.strangeness import Strangeness
 from radiofix.simulation.office import office_radio
 from radiofix.simulation.warehouse import FORKLIFT_M_S, pallet_tag, warehouse_radio, warehouse_trip
 
@@ -171,18 +177,57 @@ def test_validation_tracks_are_judged_unseen_and_then_learnt(office, tmp_path):
     assert judged(Locator(tmp_path), office.gate).floor_accuracy > 0.9
 
 
-def test_the_grid_filter_sums_evidence_ignores_gain_and_follows_a_jump():
-    radio, random = office_radio(), np.random.default_rng(0)
-    cells_m = np.mgrid[0:20, 0:10, 1:2].reshape(3, -1).T.astype(np.float32)
-    grid = GridFilter(torch.tensor(cells_m), radio.mean_dbm(cells_m), radio.fading_db, 1.0, 0.002)
-    here, there = random.integers(len(cells_m), size=(2, 50))
+def test_the_radius_widens_for_readings_unlike_the_surveys_and_not_for_another_gain(office):
+    cells_m = office.train.cells()[1]
+    strangeness = Strangeness(office.train, cells_m, office.validation)
+    cell, heard_dbm = torch.tensor(search_tree(cells_m).query(office.gate.xyz_m)[1]), office.gate.rssi_dbm
+    anchors = np.arange(heard_dbm.shape[1])
 
-    def error_m(cells, gaps_s, gain_db=0.0):
-        rssi_dbm = np.stack([radio.hear(cells_m[cell], random, gain_db) for cell in cells], axis=1).astype(np.float32)
-        belief = grid(torch.tensor(rssi_dbm), torch.tensor(gaps_s).expand(50, -1)).numpy()
-        return np.linalg.norm(belief @ cells_m - cells_m[cells[-1]], axis=1).mean()
+    def widening(rssi_dbm):
+        return float(strangeness(torch.tensor(rssi_dbm * (heard_dbm < 0)).float(), cell).median())
 
-    one_m = error_m([here], [0.0])
-    assert error_m([here] * 8, [1.0] * 8) < 0.8 * one_m
-    assert error_m([here] * 8, [1.0] * 8, gain_db=8.0) < 0.9 * one_m
-    assert error_m([there] * 7 + [here], [1.0] * 7 + [50.0]) < 1.25 * one_m
+    assert widening(heard_dbm - 8) == pytest.approx(widening(heard_dbm), abs=1e-3)
+    assert widening(heard_dbm * (anchors % 5 > 0)) < 1.15
+    assert widening(heard_dbm - 15 * (anchors % 2)) > 1.8
+    assert widening(heard_dbm * (anchors == 0)) > 1.25
+
+
+def test_a_model_owns_up_to_readings_unlike_the_surveys(walked, office):
+    heard_dbm = office.gate.rssi_dbm
+    shade_db = np.resize(np.float32([0, 15]), heard_dbm.shape[1])
+    shaded = replace(office.gate, rssi_dbm=heard_dbm - shade_db * (heard_dbm < 0))
+    assert judged(walked, shaded).mean_m > 1.3 * judged(walked, office.gate).mean_m
+    assert judged(walked, shaded).radius_coverage > 0.9
+
+
+def test_an_anchor_is_found_although_its_antenna_favours_one_side():
+    spots_m, anchor_m = np.mgrid[0:20:2, 0:16:2, 1:2].reshape(3, -1).T.astype(float), np.array([9.0, 7.0, 1.0])
+    distance_m = np.hypot(np.linalg.norm(spots_m - anchor_m, axis=1), 1.2)
+    level_dbm = -50 - 20 * np.log10(distance_m) + 5 * (spots_m - anchor_m)[:, 0] / distance_m
+    assert np.linalg.norm(locate_anchor(spots_m, level_dbm, anchor_m + np.array([2.5, -1, 0]), 20.0) - anchor_m) < 0.7
+
+
+def test_the_map_averages_a_stay_allows_for_gain_and_forgets_when_told_to(office):
+    survey, radio, random = stays(office.train, 9, 10), office_radio(), np.random.default_rng(0)
+    area = Area(survey)
+    nodes = np.arange(0, len(area.nodes_m), 3)
+    matcher, cells_m = Matcher(RadioMap(survey, area), nodes, method_options("tracker", {})), area.nodes_m[nodes]
+    here_m, there_m = random.choice(office.gate.xyz_m, (2, 100))
+
+    def error_m(places_m, rate, gain_db=0.0):
+        rssi_dbm = torch.tensor(np.stack([radio.hear(at_m, random, gain_db) for at_m in places_m], axis=1)).float()
+        age = torch.arange(len(places_m)).flip(0).expand(100, -1)
+        belief = matcher(torch.zeros(100, len(nodes)), rssi_dbm, age, torch.full((100, 1), rate)).numpy()
+        return np.linalg.norm(belief @ cells_m / belief.sum(1, keepdims=True) - here_m, axis=1).mean()
+
+    one_m = error_m([here_m], 0.0)
+    assert error_m([here_m] * 8, 0.0) < 0.85 * one_m
+    assert error_m([here_m] * 8, 0.0, gain_db=8.0) < one_m
+    assert error_m([there_m] * 7 + [here_m], 8.0) < 1.25 * one_m < error_m([there_m] * 7 + [here_m], 0.0)
+
+
+def test_scans_from_before_a_move_are_stale_although_the_device_stands_again():
+    xyz_m = np.zeros((1, 6, 3), np.float32)
+    xyz_m[0, 3:, 0] = 2
+    rate = forgetting(Sequences(np.zeros((1, 6, 1)), np.ones((1, 6)), xyz_m, np.zeros((1, 6))), 1.0)[0]
+    assert rate[2] == 0 < rate[5] < rate[4] < rate[3]
