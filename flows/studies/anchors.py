@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg, stats
 
 from radiofix.console import table
 from radiofix.errors import RefusedError
@@ -17,6 +17,7 @@ from radiofix.models.fitting import fit_model
 from radiofix.models.locator import Locator
 from radiofix.models.metrics import latency_ms, measure
 from radiofix.models.options import MethodOptions
+from radiofix.models.tracking.propagation import decades, locate_anchors
 from radiofix.models.tracks import MIN_SIGHTINGS, Tracks
 from radiofix.progress import progress
 from radiofix.scans import RSSI_FLOOR_DBM
@@ -95,12 +96,13 @@ def study_anchors(splits: Splits, method: str, options: MethodOptions) -> Anchor
     above_db = (mean_dbm - RSSI_FLOOR_DBM) * counts / np.bincount(cell)[:, None]
     order = linalg.qr(above_db - above_db.mean(axis=0), mode="r", pivoting=True)[1]
     order = order[heard.sum(axis=0)[order] >= MIN_SIGHTINGS]
+    anchors_m = locate_anchors(centre_m, mean_dbm, counts > 0)
     anchors = [
         AnchorRow(
             train.anchors[a],
             float(heard[:, a].mean()),
             float(np.median(train.rssi_dbm[heard[:, a], a])),
-            *_log_distance_fit(centre_m[counts[:, a] > 0], mean_dbm[counts[:, a] > 0, a]),
+            *_log_distance_fit(anchors_m[a], centre_m[counts[:, a] > 0], mean_dbm[counts[:, a] > 0, a]),
         )
         for a in order
     ]
@@ -138,21 +140,14 @@ def _by_count(splits: Splits, ranked: list[str], method: str, options: MethodOpt
             yield CountRow(count, error, latency_ms(locator, splits.validation), fitted.size_mb)
 
 
-def _log_distance_fit(xyz_m: np.ndarray, rssi_dbm: np.ndarray) -> list[float]:
+def _log_distance_fit(anchor_m: np.ndarray, xyz_m: np.ndarray, rssi_dbm: np.ndarray) -> list[float]:
     """x, y, the strength at 1 m, the exponent and the residual; nothing if the anchor is heard in too few cells."""
-    loudest_m = xyz_m[rssi_dbm.argmax()]
-    level = np.abs(xyz_m[:, 2] - loudest_m[2]) < SAME_LEVEL_M  # a floor's loss is no part of the model
-    xyz_m, rssi_dbm = xyz_m[level], rssi_dbm[level]
-    if len(rssi_dbm) < MIN_FIT_CELLS:
+    level = np.abs(xyz_m[:, 2] - anchor_m[2]) < SAME_LEVEL_M  # a floor's loss is no part of the law
+    if level.sum() < MIN_FIT_CELLS:
         return []
-
-    def residual_db(fit: np.ndarray) -> np.ndarray:
-        offset_m = xyz_m - [fit[0], fit[1], loudest_m[2] + 1]  # a survey on one level cannot tell an anchor's height
-        return fit[2] - 10 * fit[3] * np.log10(np.linalg.norm(offset_m, axis=1).clip(0.5)) - rssi_dbm
-
-    low, high = [*(loudest_m[:2] - 30), -100, 0.5], [*(loudest_m[:2] + 30), 0, 6]
-    fit = optimize.least_squares(residual_db, [*loudest_m[:2], rssi_dbm.max(), 2], bounds=(low, high), ftol=1e-4)
-    return [*fit.x.tolist(), float(np.sqrt(np.mean(fit.fun**2)))]
+    fit = stats.linregress(decades(xyz_m[level] - anchor_m), rssi_dbm[level])
+    residual_db = rssi_dbm[level].std() * (1 - np.nan_to_num(fit.rvalue) ** 2) ** 0.5
+    return [*anchor_m[:2].tolist(), float(fit.intercept - fit.slope), float(-fit.slope / 10), float(residual_db)]
 
 
 def _third_strongest(rssi_dbm: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ FADE_DB2 = 8.0  # of a spot's level about the map
 POWER_DB2, DECADE_DB2, STOREY_DB2 = 16.0, 10.0, 100.0  # of an anchor's own law about the building's
 BEARING_RAD = 0.9  # an antenna's gain, and the shadow of a nearby wall, are alike over this angle
 NEAR_M, STOREY_M = 1.2, 3.5  # the law levels off within the first
+LOUD_DB = 3.0  # the search for an anchor starts amid the spots that hear it within about this much of the loudest
+USUAL_DECADE_DB = 20.0  # the loss in free space, which stands in where a survey is too small to measure it
 SEARCH_SPOTS = 80  # the nearest ones, which say the most about where an anchor is
 SEARCH_STEPS = np.array([[x, y, 0] for x in range(-2, 3) for y in range(-2, 3)])
 
@@ -38,7 +40,29 @@ def decades(offset_m: np.ndarray) -> np.ndarray:
     return np.log10(_softened_m(offset_m)) - 1
 
 
-def locate_anchor(spots_m: np.ndarray, level_dbm: np.ndarray, start_m: np.ndarray, decade_db: float) -> np.ndarray:
+def locate_anchors(spots_m: np.ndarray, level_dbm: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    """Where each anchor seems to be, from its levels at the spots that heard it. Both of those are [spots, A]."""
+    loudness = np.exp(np.where(heard, level_dbm, -200.0) / LOUD_DB, dtype=float)
+    anchors_m = (loudness / loudness.sum(axis=0)).T @ spots_m
+    anchors_m[:, 2] = spots_m[loudness.argmax(axis=0), 2]  # a survey cannot tell an anchor's height, only its floor
+    decade_db = fit_law(spots_m, level_dbm, heard, anchors_m)[1]
+    for anchor in np.flatnonzero(heard.any(axis=0)):
+        spots = heard[:, anchor]
+        anchors_m[anchor] = _search(spots_m[spots], level_dbm[spots, anchor], anchors_m[anchor], decade_db)
+    return anchors_m
+
+
+def fit_law(
+    spots_m: np.ndarray, level_dbm: np.ndarray, heard: np.ndarray, anchors_m: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each anchor's level at 10 m, and the building's loss per decade of distance."""
+    distance, share = decades(spots_m[:, None] - anchors_m), heard / heard.sum(axis=0).clip(1)
+    farther = (distance - (share * distance).sum(axis=0)) * heard
+    decade_db = float((USUAL_DECADE_DB - (farther * level_dbm).sum()) / (1 + np.square(farther).sum()))
+    return (share * (level_dbm + decade_db * distance)).sum(axis=0), decade_db
+
+
+def _search(spots_m: np.ndarray, level_dbm: np.ndarray, start_m: np.ndarray, decade_db: float) -> np.ndarray:
     """The mean of the places around `start_m`, each weighted by how likely it makes these levels.
 
     Least squares would move the anchor to explain its antenna's pattern.

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from radiofix.models.nearest import search_tree
 from radiofix.models.tracking.area import BY_FLOOR, Area, pool
-from radiofix.models.tracking.propagation import FADE_DB2, Shadowing, decades, locate_anchor
+from radiofix.models.tracking.propagation import FADE_DB2, Shadowing, decades, fit_law, locate_anchors
 from radiofix.models.tracks import Tracks
 
 MAX_SPOTS = 1_000  # a Gaussian process costs the cube of this
@@ -14,8 +14,6 @@ SHADOWINGS = [Shadowing(12, *place) for place in ((2, 4), (10, 4), (40, 2), (40,
 TRIAL_ANCHORS = 12  # enough to choose among them
 SOFT_MAX_DB = 5.0  # averaging near the power domain keeps deep fades from dragging a spot's level down
 SCANS_PER_FADE = 4  # a spot's level is as unsure from having this few scans as from its own fading
-LOUD_DB = 3.0  # the search for an anchor starts amid the spots that hear it within about this much of the loudest
-USUAL_DECADE_DB = 20.0  # the loss in free space, which stands in where a survey is too small to measure it
 LEAST_DB2 = 1.0  # readings are whole dB
 NEIGHBOURHOODS = 2, 4, 8, 16, 32, 64  # spots over which the share of scans that hear an anchor may be averaged
 
@@ -30,13 +28,13 @@ class RadioMap:
         self.spot, self.spots_m, _ = pool(tracks.xyz_m, 1.0, MAX_SPOTS)
         self._counts, level_dbm = _spot_levels(tracks.rssi_dbm, self.spot)
         heard = self._counts > 0
-        self.anchors_m = _anchors_m(self.spots_m, level_dbm, heard)
-        power_dbm, decade_db = _fit_law(self.spots_m, level_dbm, heard, self.anchors_m)
-        self._rest_db = (level_dbm - power_dbm + decade_db * decades(self.spots_m[:, None] - self.anchors_m)) * heard
+        self._anchors_m = locate_anchors(self.spots_m, level_dbm, heard)
+        power_dbm, decade_db = fit_law(self.spots_m, level_dbm, heard, self._anchors_m)
+        self._rest_db = (level_dbm - power_dbm + decade_db * decades(self.spots_m[:, None] - self._anchors_m)) * heard
         shadowing = min(SHADOWINGS, key=self._left_out_error)
         weights, missed_db = self._regress(np.arange(len(tracks.anchors)), shadowing)
         self.level_dbm = (shadowing.by_place(area.nodes_m, self.spots_m) @ weights + power_dbm).astype(np.float32)
-        for anchor, (at_m, spots) in enumerate(zip(self.anchors_m, heard.T, strict=True)):
+        for anchor, (at_m, spots) in enumerate(zip(self._anchors_m, heard.T, strict=True)):
             offset_m = area.nodes_m - at_m
             own_db = shadowing.by_anchor(offset_m, self.spots_m[spots] - at_m) @ weights[spots, anchor]
             self.level_dbm[:, anchor] += own_db - decade_db * decades(offset_m)
@@ -65,7 +63,7 @@ class RadioMap:
         weights, missed_db = np.zeros((2, len(self.spots_m), len(anchors)))
         for column, anchor in enumerate(anchors):
             heard = np.flatnonzero(self._counts[:, anchor])
-            offset_m = self.spots_m[heard] - self.anchors_m[anchor]
+            offset_m = self.spots_m[heard] - self._anchors_m[anchor]
             noises = np.diag(FADE_DB2 * (1 + SCANS_PER_FADE / self._counts[heard, anchor]))
             inverse = np.linalg.inv(by_place[np.ix_(heard, heard)] + shadowing.by_anchor(offset_m, offset_m) + noises)
             weights[heard, column] = inverse @ self._rest_db[heard, anchor]
@@ -85,24 +83,3 @@ def _spot_levels(rssi_dbm: np.ndarray, spot: np.ndarray) -> tuple[np.ndarray, np
     counts = members @ heard.astype(np.float32)
     power = members @ (np.exp(rssi_dbm / SOFT_MAX_DB) * heard)
     return counts, SOFT_MAX_DB * np.log(np.where(counts > 0, power, 1) / counts.clip(1))
-
-
-def _anchors_m(spots_m: np.ndarray, level_dbm: np.ndarray, heard: np.ndarray) -> np.ndarray:
-    loudness = np.exp(np.where(heard, level_dbm, -200.0) / LOUD_DB, dtype=float)
-    anchors_m = (loudness / loudness.sum(axis=0)).T @ spots_m
-    anchors_m[:, 2] = spots_m[loudness.argmax(axis=0), 2]  # a survey cannot tell an anchor's height, only its floor
-    decade_db = _fit_law(spots_m, level_dbm, heard, anchors_m)[1]
-    for anchor in np.flatnonzero(heard.any(axis=0)):
-        spots = heard[:, anchor]
-        anchors_m[anchor] = locate_anchor(spots_m[spots], level_dbm[spots, anchor], anchors_m[anchor], decade_db)
-    return anchors_m
-
-
-def _fit_law(
-    spots_m: np.ndarray, level_dbm: np.ndarray, heard: np.ndarray, anchors_m: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Each anchor's level at 10 m, and the building's loss per decade of distance."""
-    distance, share = decades(spots_m[:, None] - anchors_m), heard / heard.sum(axis=0).clip(1)
-    farther = (distance - (share * distance).sum(axis=0)) * heard
-    decade_db = float((USUAL_DECADE_DB - (farther * level_dbm).sum()) / (1 + np.square(farther).sum()))
-    return (share * (level_dbm + decade_db * distance)).sum(axis=0), decade_db

@@ -18,7 +18,7 @@ from radiofix.models.nearest import search_tree
 from radiofix.models.tracking.area import Area
 from radiofix.models.tracking.matcher import Matcher, forgetting
 from radiofix.models.tracking.network import steadied
-from radiofix.models.tracking.propagation import locate_anchor
+from radiofix.models.tracking.propagation import locate_anchors
 from radiofix.models.tracking.radio_map import RadioMap
 from radiofix.models.tracking.sequences import Sequences
 from radiofix.models.tracking.strangeness import Strangeness
@@ -204,7 +204,8 @@ def test_an_anchor_is_found_although_its_antenna_favours_one_side():
     spots_m, anchor_m = np.mgrid[0:20:2, 0:16:2, 1:2].reshape(3, -1).T.astype(float), np.array([9.0, 7.0, 1.0])
     distance_m = np.hypot(np.linalg.norm(spots_m - anchor_m, axis=1), 1.2)
     level_dbm = -50 - 20 * np.log10(distance_m) + 5 * (spots_m - anchor_m)[:, 0] / distance_m
-    assert np.linalg.norm(locate_anchor(spots_m, level_dbm, anchor_m + np.array([2.5, -1, 0]), 20.0) - anchor_m) < 0.7
+    [found_m] = locate_anchors(spots_m, level_dbm[:, None], np.ones((len(spots_m), 1), bool))
+    assert np.linalg.norm(found_m - anchor_m) < 0.7
 
 
 def test_the_map_averages_a_stay_allows_for_gain_and_forgets_when_told_to(office):
