@@ -171,7 +171,7 @@ def test_collectors_cannot_read_readers_cannot_write_and_a_token_keeps_to_its_si
         403,
     ]
     assert [api("devices", token=token).status_code for token in (collector, reader, other)] == [403, 200, 403]
-    assert [route.path for route in ROUTES if not route.roles] == ["/v1/enrol"]
+    assert {route.path for route in ROUTES if not route.roles} == {"/v1/enrol", "/v1/session"}
     for route in (route for route in ROUTES if route.roles):
         assert api(route.path, method=route.method, headers={"authorization": ""}).status_code == 401
 
