@@ -24,15 +24,14 @@ def radius_per_spread(
     those of `validation`.
 
     A handful of held-out points has no tail to measure: its quantile would be its one worst point. So where no real
-    walk is held out, generated walks give the quantile; they vary in pace and noise as later ones will. Where the
-    points' median is worse than theirs, it is widened halfway, since so few points are unsure evidence too.
+    walk is held out, generated walks give the quantile, and it is widened by as much as the points' median is worse.
     """
     real = _errors_in_spreads(uncalibrated, estimates, validation)
     if not validation.standing.all():
         return float(np.quantile(real, COVERAGE)) * LATER_USE
     walks = generated_walks(train, seed)
     walked = _errors_in_spreads(uncalibrated, uncalibrated.follow(walks), walks)
-    return float(np.quantile(walked, COVERAGE) * max(1, np.median(real) / max(np.median(walked), 1e-6)) ** 0.5)
+    return float(np.quantile(walked, COVERAGE) * max(LATER_USE, np.median(real) / max(np.median(walked), 1e-6)))
 
 
 def generated_walks(survey: Tracks, seed: int) -> Tracks:
