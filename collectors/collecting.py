@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from radiofix.collectors.adverts import Sender
 from radiofix.collectors.clock import boot_id, uptime_s
+from radiofix.collectors.discovery import Lookout
 from radiofix.collectors.enrolment import Enrolment
 from radiofix.collectors.radio import Heard, Sweep
 from radiofix.collectors.radios import Radios
@@ -33,6 +34,7 @@ class Collector:
         self.source: Radios | None = None
         self.orders = Orders()
         self.wanted: dict[str, str] = {}
+        self._lookout: Lookout | None = None
         self.follow_orders()
         self.maker = ScanMaker(self.orders.scan_s)
         self._run_id, self._batches = secrets.token_hex(6), 0
@@ -41,8 +43,8 @@ class Collector:
         self._reminded_s = -REMIND_S
 
     def identify(self, sender: Sender) -> str | None:
-        """Only the site's own anchors or tags get past here. Everything else is other people's."""
-        return sender.among(self.wanted)
+        """Only the site's own anchors or tags get past here, or else what a lookout has yet to judge."""
+        return lookout.identify(sender) if (lookout := self._lookout) else sender.among(self.wanted)
 
     def run(self, source: Radios) -> None:
         self.source = source
@@ -58,6 +60,9 @@ class Collector:
 
     def batches(self, events: Sequence[Heard | Sweep], until_s: float) -> list[Batch]:
         wanted = self.follow_orders()
+        if self._lookout:
+            self._lookout.notice(events)
+            wanted = {anchor: anchor for anchor in self._lookout.known}
         kept: list[Heard | Sweep] = []
         for event in events:
             if isinstance(event, Heard) and event.id in wanted:
@@ -97,6 +102,8 @@ class Collector:
         if (orders := self.uplink.orders) is not self.orders:
             self.orders = orders
             self.wanted = wanted_by(self.enrolment, orders)
+            found = self._lookout.known if self._lookout else ()
+            self._lookout = Lookout(orders, found) if orders.discover and not self.enrolment.fixed else None
             if self.source:
                 self.source.lists_changed()
         return self.wanted
@@ -112,7 +119,7 @@ class Collector:
                 f"THE SPOOL IS FULL at {self.spool.cap_mb:g} MB: its oldest data is being dropped, "
                 f"{self.spool.dropped:,} items so far. Restore the connection, or raise --spool-mb."
             )
-        if self.source and not self.wanted and (self.uplink.has_met or self.uplink.problem):
+        if self.source and not (self.wanted or self._lookout) and (self.uplink.has_met or self.uplink.problem):
             faults.append(f"Nothing is collected yet. {nothing_wanted(self.enrolment)}")
         return faults
 
@@ -130,4 +137,4 @@ def wanted_by(enrolment: Enrolment, orders: Orders) -> dict[str, str]:
 def nothing_wanted(enrolment: Enrolment) -> str:
     if enrolment.fixed:
         return f"Enrol the site's tags: run `radiofix tags {enrolment.site} --add ID` on the server."
-    return "The site's anchors come from `radiofix survey`, or from its model."
+    return "The site's anchors come from `radiofix survey`, from the console's Survey page, or from its model."

@@ -1,6 +1,6 @@
 """Which of the senders that a survey hears are anchors."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 
 from radiofix.collectors.adverts import Sender
@@ -10,6 +10,7 @@ from radiofix.fleet import Orders
 MIN_READINGS = 3
 STEADY_SHARE = 2 / 3  # of a visit, from a sender's first reading to its last
 STEADY_WALK_S = 45.0  # someone who walks by is in range for less: 50 m at 1.3 m/s
+LOOKOUT_S = STEADY_WALK_S / STEADY_SHARE
 
 
 class Discovery:
@@ -48,3 +49,17 @@ class Discovery:
             for sender, at_s in times_s.items()
             if sender in self.known or (sender not in self.excluded and is_steady(sender, at_s))
         }
+
+
+class Lookout(Discovery):
+    """For a collector that is told of no visits. It judges the last minute or so, as if that were a walk."""
+
+    def __init__(self, orders: Orders, found: Iterable[str]) -> None:
+        super().__init__(orders, found)
+        self._recent: deque[Heard | Sweep] = deque()
+
+    def notice(self, events: Sequence[Heard | Sweep]) -> None:
+        self._recent += (event for event in events if isinstance(event, Sweep) or event.id not in self.known)
+        while self._recent and self._recent[0].uptime_s < self._recent[-1].uptime_s - LOOKOUT_S:
+            self._recent.popleft()
+        self.known.update(self.steady(list(self._recent), LOOKOUT_S, walking=True))

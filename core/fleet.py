@@ -38,6 +38,7 @@ class Orders(Struct, frozen=True, kw_only=True):
     anchors: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()  # never to be taken for anchors
     tags: dict[str, str] = {}  # a tag's address or beacon id, to the device that it stands for
+    discover: bool = False  # whether carried collectors also keep new senders that are steady, for a survey by tapping
     scan_s: float = DEFAULT_BIN_S  # how much of a carried Pi's time makes one scan
 
 

@@ -29,6 +29,7 @@ class Site(Stamped, frozen=True):
     keep_runs_days: Positive = 90.0  # of runs that made no version
     references: dict[str, tuple[float, ...]] = msgspec.field(default_factory=dict)  # devices that stand at known places
     successors: dict[str, str] = msgspec.field(default_factory=dict)  # a new anchor, to the one it replaced
+    discover_until_s: float = 0.0  # until then, carried collectors look for new anchors
     tie: Tie | None = None
     zones: tuple[Zone, ...] = ()  # drawn ones
     zone_events: bool = False  # for learned zones; drawn zones, `zone_webhook` and `mqtt` each switch them on too

@@ -35,6 +35,7 @@ async def orders(call: Call) -> OrdersReply:
     """The anchors and tags to listen for, and the server's clock."""
     received_s, champion = time.time(), call.worker.champions.get(call.site.name)
     found = await call.worker.read(site_orders, call.site.name, champion.locator.card if champion else None)
+    found = msgspec.structs.replace(found, discover=received_s < call.site.discover_until_s)
     return OrdersReply(found, received_s, time.time())
 
 

@@ -15,7 +15,7 @@ from radiofix.serving.data_docs import data_docs_page
 from radiofix.serving.fleet import CollectorStatus, Invitation
 from radiofix.serving.http import Content
 from radiofix.serving.surveying import site_orders, store_visit
-from radiofix.serving.tapping import waiting_visits, with_stored_scans
+from radiofix.serving.tapping import discover_for, waiting_visits, with_stored_scans
 from radiofix.visits import Visit, VisitReply
 
 
@@ -33,6 +33,14 @@ class InviteRequest(Struct, forbid_unknown_fields=True):
 class TagRequest(Struct, forbid_unknown_fields=True):
     id: Name
     device: Name | None = None
+
+
+class DiscoveryRequest(Struct, forbid_unknown_fields=True):
+    minutes: Annotated[float, Meta(ge=0, le=1440)] = 60  # 0 ends it
+
+
+class DiscoveryReply(Struct):
+    until: float
 
 
 class CoverageReply(Struct):
@@ -69,6 +77,11 @@ async def delete_tag(call: Call) -> CollectorsReply:
     return await collectors(call)
 
 
+async def discovery(call: Call) -> DiscoveryReply:
+    """Have the carried collectors keep new steady senders for a while. Those in a tapped visit become anchors."""
+    return DiscoveryReply(await call.on_site(discover_for, call.input.minutes))
+
+
 async def tap(call: Call) -> VisitReply:
     """Store a visit from its waypoints alone. What the server has from that device and time is what it heard."""
     if call.input.scans is not None:
@@ -98,6 +111,7 @@ SURVEY_ROUTES = [
     Route("DELETE", "collectors/{name}", ADMINS, revoke, CollectorsReply),
     Route("POST", "tags", ADMINS, add_tag, CollectorsReply, TagRequest),
     Route("DELETE", "tags/{id}", ADMINS, delete_tag, CollectorsReply),
+    Route("PUT", "discovery", ADMINS, discovery, DiscoveryReply, DiscoveryRequest),
     Route("POST", "taps", ADMINS, tap, VisitReply, Visit),
     Route("GET", "coverage", READERS, coverage, CoverageReply),
     Route("GET", "checks/{survey}/{page}", READERS, checks, bytes, media="*/*"),

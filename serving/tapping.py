@@ -1,11 +1,24 @@
 """A survey by tapping: a browser says where a collector was, and the server already has what it heard."""
 
+import time
+
 import msgspec
 
 from radiofix.database import Database
 from radiofix.errors import RefusedError
+from radiofix.locks import lock
 from radiofix.scans import MAX_SCANS, Rssi, Scan
+from radiofix.settings import Settings
+from radiofix.sites import load_site, save_site
 from radiofix.visits import Visit
+
+
+def discover_for(settings: Settings, site: str, minutes: float) -> float:
+    """Gives the time at which it ends."""
+    until_s = time.time() + 60 * minutes
+    with lock(settings, "zones"):  # as for the API's other change to a site's settings
+        save_site(settings, msgspec.structs.replace(load_site(settings, site), discover_until_s=until_s))
+    return until_s
 
 
 def with_stored_scans(database: Database, site: str, visit: Visit) -> Visit:

@@ -14,7 +14,7 @@ from radiofix.settings import Settings
 from radiofix.sites import Site, create_site, load_site, save_site, site_names
 
 site = typer.Typer(name="site", help="Create, list and configure sites.", no_args_is_help=True, **PLAIN)
-_FIXED = ("name", "format_version", "references", "successors", "tie", "zones")
+_FIXED = ("name", "format_version", "references", "successors", "tie", "zones", "discover_until_s")
 
 
 @site.command()
@@ -112,7 +112,7 @@ def _public(site: Site) -> Site:
 
 
 def _table(sites: list[Site]) -> str:
-    keys = [key for key in Site.__struct_fields__ if key not in ("name", "format_version", "zones")]
+    keys = [key for key in Site.__struct_fields__ if key not in ("name", "format_version", "zones", "discover_until_s")]
     return table(
         ["site", *(one.name for one in sites)], ([key, *(getattr(one, key) or None for one in sites)] for key in keys)
     )

@@ -1,7 +1,7 @@
 // Surveying by tapping: carry a collector or a tag, and say on the map where it is.
 
 import { call, every, onLoopback } from "./api.js";
-import { button, dialog, el, empty, field, fill, more, note, numberInput, prose, row, select, toast } from "./dom.js";
+import { button, dialog, el, empty, field, fill, more, note, numberInput, row, select, toast } from "./dom.js";
 import { FloorMap } from "./floormap.js";
 import { clock, plural } from "./format.js";
 import { siteDetails } from "./jobs.js";
@@ -14,7 +14,7 @@ export async function surveyPage(view, context) {
   const { api, admin, signal, link } = context;
   const map = new FloorMap(context, await siteDetails(context, (details) => map.setDetails(details)));
   const { names, carried } = await deviceNames(api);
-  const deaf = admin && carried.length > 0 && !(await api.get("orders")).orders.anchors.length;
+  const orders = admin && carried.length > 0 && (await api.get("orders")).orders;
   let coverage = { waiting: [], suggestions: [] };
   const [visits, needs] = [el("div.stack"), el("div.stack")];
 
@@ -76,7 +76,7 @@ export async function surveyPage(view, context) {
       !map.details.survey.cells.length && [note("For a site of rooms alone, with no coordinates:"), button("Record this zone", recordRoom)]);
     details.open = map.roomsOnly;
     controls = [
-      deaf && el("p.warning", {}, prose("A carried Pi keeps only the site's anchors, and none is known yet. Walk through the building once with `radiofix survey` on the Pi, which finds them. Then run `radiofix collect`, and tap here.")),
+      orders && discovery(api, orders),
       row(field("Collector or tag", device), field("How", mode)),
       details,
     ];
@@ -88,6 +88,20 @@ export async function surveyPage(view, context) {
     el("aside", {}, el("div.heading", {}, el("h1", {}, "Survey"), button("Open on a phone", phoneLink, "quiet.desk")), controls, key, visits, needs)));
   await reload();
   every(signal, 10, reload);
+}
+
+/** A carried Pi keeps only the site's anchors, so a new building or wing needs it to look for more. */
+function discovery(api, { anchors, discover }) {
+  const node = el("div.stack");
+  const show = (looking) => {
+    const change = async () => (await api.put("discovery", { minutes: looking ? 0 : 60 }), show(!looking));
+    fill(node,
+      looking ? note("Carried Pis look for new anchors, for up to an hour. They begin within 15 s.")
+        : !anchors.length && el("p.warning", {}, "No anchor is known yet, so a carried Pi keeps nothing. Look for them before you tap."),
+      button(looking ? "Stop looking" : "Look for new anchors", change, looking || anchors.length ? "" : "primary"));
+  };
+  show(discover);
+  return node;
 }
 
 /** Carried collectors, enrolled tags, and whatever else has lately sent scans. */

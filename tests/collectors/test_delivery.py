@@ -1,5 +1,6 @@
 """From the spool to a real server, whatever happens in between."""
 
+import json
 import shutil
 import time
 from contextlib import closing, contextmanager
@@ -8,12 +9,13 @@ import pytest
 
 from radiofix.collectors import clock, spool
 from radiofix.collectors.collecting import Collector
-from radiofix.collectors.radio import Heard
+from radiofix.collectors.radio import Heard, Sweep
 from radiofix.collectors.spool import Spool
 from radiofix.devices import latest_positions
 from radiofix.errors import ApiError, RefusedError, UnreachableError
 from radiofix.serving.access import REMEMBER_S
 from radiofix.serving.fleet import list_collectors, revoke_collector
+from radiofix.serving.tapping import discover_for
 from radiofix.sites import Site
 
 DAY_S, YEAR_S = 86_400, 3.15e7
@@ -222,3 +224,25 @@ def test_a_token_speaks_for_its_collector_and_site_alone(server, settings):
             with pytest.raises(ApiError) as refusal:
                 call()
             assert refusal.value.status == 403
+
+
+def test_a_carried_collector_keeps_new_steady_senders_only_while_it_is_told_to_look(server, settings, board):
+    enrolment = server.enrol(settings)
+
+    def stored_after_a_minute(minutes):
+        discover_for(server.settings, "lab", minutes)
+        time.sleep(REMEMBER_S + 0.1)
+        server.database.execute("DELETE FROM scans")
+        for second in range(60):
+            board.uptime_s += 1
+            collector.uplink.exchange(last=second == 0)
+            now_s = clock.uptime_s()
+            heard = [Heard(now_s, sender, -60) for sender in ("ibeacon:a", "lamp", f"passer-{second // 20}")]
+            collector.store(board.boot, collector.batches([*heard, Sweep(now_s, {"router": -50})], now_s + 1))
+        collector.uplink.exchange()
+        return {anchor for (rssi,) in server.rows("SELECT rssi FROM scans") for anchor in json.loads(rssi)}
+
+    with closing(Spool(enrolment.spool_path(settings), 256)) as opened:
+        collector = Collector(settings, enrolment, opened)
+        assert stored_after_a_minute(60) == {"ibeacon:a", "lamp", "router"}
+        assert stored_after_a_minute(0) == set()

@@ -16,6 +16,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from uuid import UUID
 
+import httpx
 import numpy as np
 import pandas as pd
 import psutil
@@ -30,6 +31,7 @@ from radiofix.scans import anchor_id
 from radiofix.serving.fleet import add_invitation
 from radiofix.settings import Settings
 from radiofix.simulation.bluez import Advert, StandInBlueZ
+from radiofix.sites import Site, create_site
 
 CORNERS = [(0, 0), (10, 0), (0, 10), (10, 10)]
 POINTS = [(x, y) for x in (1, 5, 9) for y in (1, 5, 9)]
@@ -142,6 +144,22 @@ def test_a_carried_pi_goes_from_an_empty_site_to_a_live_position(platform, air, 
     platform.run("collectors", "carried", "--revoke", "cart")
     checks = {check["name"]: check for check in pi.run("doctor", "--seconds=0.5", status=1)["checks"]}
     assert checks["server"]["result"] == "failed" and "Enrol again" in checks["server"]["detail"]
+
+
+def test_a_carried_pi_that_looks_for_anchors_can_be_tapped_in_an_empty_site(platform, air, eventually):
+    beacon = b"\x02\x15" + UUID(int=7).bytes + bytes([0, 1, 0, 1, 197])
+    pi = air.add_pi("pi", lambda: [Advert("c0:00:00:00:00:01", -60, True, beacon)])
+    create_site(Settings(platform.path), Site(name="looking"))
+    headers = {"authorization": f"Bearer {platform.token}"}
+    with httpx.Client(base_url=f"{platform.urls['api']}/v1/sites/looking", headers=headers, timeout=60) as api:
+        api.put("discovery", json={}).raise_for_status()
+        pi.run("enrol", platform.urls["api"], api.post("invitations", json={"name": "cart"}).json()["code"])
+        start_s = time.time()
+        with running(pi, "collect"):
+            eventually(lambda: api.get("devices").json()["devices"])
+        waypoints = [{"time": time_s, "truth": {"x": 1, "y": 2}} for time_s in (start_s, time.time())]
+        api.post("taps", json={"id": "tap", "device": "cart", "waypoints": waypoints}).raise_for_status()
+        assert api.get("orders").json()["orders"]["anchors"] == [f"ibeacon:{UUID(int=7)}:1:1"]
 
 
 def test_fixed_pis_go_from_an_empty_site_to_a_live_position(platform, air, eventually):

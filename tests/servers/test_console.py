@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import time
 from contextlib import closing
 
 import msgspec
@@ -237,7 +238,10 @@ def test_a_pi_enrols_by_the_command_shown_and_the_survey_says_what_it_needs_firs
     visit(page, "Health")
     expect(page.get_by_role("row", name=MARKUP)).to_contain_text("not started")
     visit(page, "Survey")
-    expect(page.get_by_text("none is known yet")).to_be_visible()
+    expect(page.get_by_text("No anchor is known yet")).to_be_visible()
+    press(page, "Look for new anchors")
+    expect(page.get_by_role("button", name="Stop looking")).to_be_visible()
+    assert load_site(Settings(platform.path), "enrolled").discover_until_s > time.time() + 3000
 
 
 def test_a_reader_only_looks_and_is_signed_out_with_the_token(sign_in, platform, database):
