@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import zip_longest
 from pathlib import Path
 
 import msgspec
@@ -104,9 +105,9 @@ class Registry:
         return load_text(f"runs:/{run_id}/{name}")
 
     def curves(self, run_id: str, *keys: str) -> list[tuple[float, ...]]:
-        """For each step, the values of these metrics."""
+        """For each step, the values of these metrics. A later one may end before the first does."""
         histories = (sorted(self.client.get_metric_history(run_id, key), key=lambda m: m.step) for key in keys)
-        return [tuple(metric.value for metric in step) for step in zip(*histories, strict=True)]
+        return [tuple(metric.value for metric in step if metric is not None) for step in zip_longest(*histories)]
 
     def register(self, run: Run, model: Path, tags: Mapping[str, str]) -> int:
         """The version appears in one step, after its files and with its tags."""

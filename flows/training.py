@@ -53,7 +53,7 @@ def evaluate(run: Run, title: str, fitted: Fitted, splits: Splits) -> Metrics:
     locator = Locator(fitted.folder, threads=ALL_CORES)
     estimates = locator.follow(splits.gate)
     gate = measure(estimates, splits.gate)
-    run.log_metrics([vars(epoch) for epoch in fitted.curve])
+    run.log_metrics([epoch.known() for epoch in fitted.curve])
     run.log_metrics([fitted.validation.known()], "validation_")
     run.log_metrics([gate.known()], GATE)
     run.log_text(evaluation_page(title, "the gate tracks", estimates, splits.gate, fitted.curve), REPORT_FILE)

@@ -6,4 +6,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Epoch:
     train_loss: float
-    validation_error: float  # in metres; without coordinates, the share of wrong places
+    # In metres; without coordinates, the share of wrong places. None once the validation tracks are learnt from.
+    validation_error: float | None = None
+
+    def known(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if value is not None}

@@ -75,7 +75,7 @@ def fit_model(
     held_out = measure(replace(estimates, radius_m=factor * estimates.radius_m), validation)
     if isinstance(learner, Refitting):
         with _without_denormals():
-            refitted = learner.refit(network, lesson.train.followed_by(lesson.validation), options)
+            refitted = learner.refit(network, lesson, options)
         if refitted is not network:
             export(refitted, len(anchors), folder / GRAPH_FILE)
     return Fitted(folder, lesson.curve, time.perf_counter() - started_s, held_out)

@@ -32,7 +32,7 @@ def learning_curves(loss: Axes, error: Axes, curves: Mapping[str, Sequence[Epoch
     for label, curve in curves.items():
         epochs, marker = range(1, len(curve) + 1), "." if len(curve) < 30 else None
         loss.plot(epochs, [epoch.train_loss for epoch in curve], label=label if curve else None, marker=marker)
-        error.plot(epochs, [epoch.validation_error for epoch in curve], marker=marker)
+        error.plot(epochs, np.array([epoch.validation_error for epoch in curve], float), marker=marker)
     for axes, name in ((loss, "training loss"), (error, "validation error")):
         axes.set(xlabel="epoch", ylabel=name, yscale="log")
         axes.yaxis.set_major_formatter("{x:g}")

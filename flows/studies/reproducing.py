@@ -75,7 +75,7 @@ class Bench:
                 percentiles_m=np.percentile(errors_m(estimates.xyz_m, test.xyz_m), PERCENTILES).tolist(),
                 curve=fitted.curve,
             )
-            run.log_metrics([vars(epoch) for epoch in fitted.curve])
+            run.log_metrics([epoch.known() for epoch in fitted.curve])
             run.log_metrics([{**outcome.metrics.known(), "cells_right": outcome.cells_right}])
             if report:
                 run.log_text(evaluation_page(name, trial.protocol, estimates, test, fitted.curve), REPORT_FILE)

@@ -11,7 +11,6 @@ from radiofix.options import with_changes
 
 if TYPE_CHECKING:
     from radiofix.models.network import Network
-    from radiofix.models.tracks import Tracks
     from radiofix.models.training import Lesson
 
 DEFAULT_METHOD = "tracker"
@@ -30,7 +29,7 @@ class Method(Protocol):
 class Refitting(Protocol):
     """A method that goes on to learn from the validation tracks, once they have judged it and set its radius."""
 
-    def refit(self, network: Any, survey: "Tracks", options: Any) -> "Network": ...
+    def refit(self, network: Any, lesson: "Lesson", options: Any) -> "Network": ...
 
 
 def load_method(name: str) -> Method:

@@ -54,9 +54,8 @@ class Loss:
         loss = (label * surprise).sum(1).mean() + PLACE_WEIGHT * place
         if network.matcher:
             rate = torch.from_numpy(forgetting(batch, network.period_s)).reshape(-1, 1)
-            loss = loss + FORGETTING_WEIGHT * nn.functional.smooth_l1_loss(
-                network.forgetting_head(summary), rate, beta=0.2
-            )
+            missed = nn.functional.smooth_l1_loss(network.forgetting_head(summary), rate, beta=0.2)
+            loss = loss + FORGETTING_WEIGHT * missed
         return loss
 
 
@@ -72,11 +71,14 @@ def fit(lesson: Lesson, options: Options) -> Tracker:
     return result.eval()
 
 
-def refit(network: Tracker, survey: Tracks, options: Options) -> Tracker:
+def refit(network: Tracker, lesson: Lesson, options: Options) -> Tracker:
     """The remaining epochs, with the validation tracks too."""
     if not options.refit_epochs:
         return network
-    *_, (result, _) = _epochs(copy.deepcopy(network), survey, options.refit_epochs, options)
+    survey = lesson.train.followed_by(lesson.validation)
+    epochs = list(_epochs(copy.deepcopy(network), survey, options.refit_epochs, options))
+    lesson.curve.extend(Epoch(loss) for _, loss in epochs)
+    result = epochs[-1][0]
     if result.strangeness:
         result.strangeness.expect(survey)
     return result.eval()

@@ -174,6 +174,7 @@ def test_validation_tracks_are_judged_unseen_and_then_learnt(office, tmp_path):
     options = method_options("tracker", {**SMALL, "epochs": 2, "refit": 0.5})
     fitted = fit_model("tracker", options, train, validation, 1.0, tmp_path)
     assert fitted.validation.floor_accuracy < 0.1
+    assert [epoch.validation_error is None for epoch in fitted.curve] == [False, True]
     assert judged(Locator(tmp_path), office.gate).floor_accuracy > 0.9
 
 
