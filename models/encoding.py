@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
+from functools import reduce
+from operator import iadd, itemgetter
 
 import numpy as np
 
@@ -23,21 +24,20 @@ class ScanEncoder:
     def __call__(self, scans: Sequence[Mapping[str, float | None]]) -> np.ndarray:
         """Rows [N, A], without unknown anchors and placeholder values."""
         # Extending lists and packing them takes half the time of NumPy's own conversions.
-        anchors: list[str] = []
-        heard: list[float | None] = []
-        for scan in scans:
-            anchors += scan
-            heard += scan.values()
+        anchors: list[str] = reduce(iadd, scans, [])
+        heard: list[float | None] = reduce(iadd, (scan.values() for scan in scans), [])
         try:
-            values = np.frombuffer(struct.pack(f"{len(heard)}d", *heard))
+            values = np.frombuffer(struct.Struct(f"{len(heard)}d").pack(*heard))
         except struct.error:  # a null
             values = np.array(heard, float)
         width = self._spare + 1
         cells = np.arange(0, len(scans) * width, width).repeat(list(map(len, scans)))
-        cells += np.frombuffer(struct.pack(f"{len(anchors)}H", *self._columns(anchors)), np.uint16)
-        usable = (values > RSSI_FLOOR_DBM) & (values < RSSI_CEILING_DBM)
+        cells += np.frombuffer(struct.Struct(f"{len(anchors)}n").pack(*self._columns(anchors)), np.intp)
+        unusable = np.flatnonzero(~((values > RSSI_FLOOR_DBM) & (values < RSSI_CEILING_DBM)))
+        cells[unusable] = self._spare
         rows = np.zeros(len(scans) * width, np.float32)
-        rows[cells[usable]] = values[usable]
+        with np.errstate(over="ignore"):  # a placeholder may be too large for a float32
+            rows[cells] = values.astype(np.float32)
         return rows.reshape(len(scans), width)[:, :-1]
 
     def _columns(self, anchors: list[str]) -> Sequence[int]:

@@ -59,9 +59,9 @@ def _locate(champion: Champion, tracks: list[Track]) -> list[Position]:
 def _arrays(champion: Champion, tracks: list[Track]) -> Arrays:
     scans: list[Scan] = []
     time_s: list[float] = []
-    ends = [0]
+    ends, card = [0], champion.locator.card
     for track in tracks:
-        recent, recent_s = _recent(track.scans, champion.locator.card)
+        recent, recent_s = _recent(track.scans, card)
         scans += recent
         time_s += recent_s
         ends.append(len(scans))
@@ -72,7 +72,7 @@ def _arrays(champion: Champion, tracks: list[Track]) -> Arrays:
 
 def _recent(scans: list[Scan], card: Card) -> tuple[list[Scan], list[float]]:
     """The scans that the model can use, in time order. Without times, they are spaced as the survey's were."""
-    time_s = [unix_seconds(scan.time) for scan in scans if scan.time is not None]
+    time_s = [at if type(at) is float else unix_seconds(at) for scan in scans if (at := scan.time) is not None]
     if not time_s:
         time_s = [index * card.period_s for index in range(len(scans))]
     elif len(time_s) < len(scans):

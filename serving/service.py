@@ -22,6 +22,7 @@ def build_service(name: str, bundle: Path | None = None) -> Any:
         log_as_json()
         worker = Worker(settings, FolderRegistry(bundle) if bundle else MlflowRegistry(settings))
         gc.freeze()  # or each full collection walks the frameworks' million objects, while requests wait
+        gc.set_threshold(10_000)  # more than a usual request makes, so its objects are gone before any is walked
         sys.setswitchinterval(0.0005)  # a thread that is back from the model or the disk gets to go on sooner
         return worker
 
