@@ -46,6 +46,18 @@ def survey(tmp_path_factory):
     return unpacked
 
 
+@pytest.fixture(scope="session")
+def program():
+    """program("caddy") is its path."""
+
+    def find(name):
+        if not (path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/opt/homebrew/sbin")):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: see .ci/run")
+        return path
+
+    return find
+
+
 @pytest.fixture
 def settings(tmp_path, monkeypatch):
     """An empty home."""
@@ -80,9 +92,9 @@ class Stores:
 
 
 @pytest.fixture(scope="session")
-def stores():
-    if missing := [program for program in ("postgres", "valkey-server", "weed") if not shutil.which(program)]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}: see scripts/servers")
+def stores(program):
+    for name in ("postgres", "valkey-server", "weed"):
+        program(name)
     # Not in pytest's own folder, which PostgreSQL's account cannot enter when the tests run as root.
     with tempfile.TemporaryDirectory(prefix="radiofix-stores-") as folder:
         stores = Stores(folder)

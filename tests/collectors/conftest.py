@@ -78,7 +78,8 @@ def server(tmp_path):
 
 
 @pytest.fixture
-def bluez(monkeypatch):
+def bluez(monkeypatch, program):
+    program("dbus-daemon")
     with StandInBlueZ() as stand_in:
         monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", stand_in.address)
         yield stand_in

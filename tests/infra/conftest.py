@@ -1,7 +1,5 @@
 """infra/ is read by the programs that it is written for. None of these tests needs a container engine."""
 
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,18 +9,6 @@ import pytest
 @pytest.fixture(scope="session")
 def infra():
     return Path(__file__).parents[2] / "infra"
-
-
-@pytest.fixture(scope="session")
-def program():
-    """program("caddy") is its path."""
-
-    def find(name):
-        if not (path := shutil.which(name)):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: see .ci/run")
-        return path
-
-    return find
 
 
 @pytest.fixture(scope="session")

@@ -101,7 +101,8 @@ def new_home(home, tmp_path):
 
 
 @pytest.fixture
-def air(new_home):
+def air(new_home, program):
+    program("dbus-daemon")
     with Air(new_home) as air:
         yield air
 

@@ -1,8 +1,6 @@
 """The console in Chromium, against a real `radiofix up`."""
 
-import os
 import re
-import shutil
 import time
 from contextlib import closing
 
@@ -36,9 +34,8 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs `chromium` on PATH")
+def browser(program):
+    chromium = program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 

@@ -1,8 +1,6 @@
 """Against a real Mosquitto. The nodes' messages are written from ESPresense's format."""
 
 import json
-import os
-import shutil
 import subprocess
 import time
 from contextlib import closing
@@ -48,10 +46,8 @@ class Broker:
 
 
 @pytest.fixture
-def broker(eventually):
-    if not (program := shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin:/opt/homebrew/sbin")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the program mosquitto")
-    broker = Broker(program, eventually)
+def broker(eventually, program):
+    broker = Broker(program("mosquitto"), eventually)
     broker.start()
     yield broker
     broker.stop()
