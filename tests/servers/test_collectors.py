@@ -28,6 +28,7 @@ from radiofix.database import connect
 from radiofix.pinning import new_code
 from radiofix.ports import claim_port
 from radiofix.scans import anchor_id
+from radiofix.serving.access import REMEMBER_S
 from radiofix.serving.fleet import add_invitation
 from radiofix.settings import Settings
 from radiofix.simulation.bluez import Advert, StandInBlueZ
@@ -143,6 +144,7 @@ def test_a_carried_pi_goes_from_an_empty_site_to_a_live_position(platform, air, 
     assert {anchor for (rssi,) in stored for anchor in json.loads(rssi)} == set(anchors)
 
     platform.run("collectors", "carried", "--revoke", "cart")
+    time.sleep(REMEMBER_S)
     checks = {check["name"]: check for check in pi.run("doctor", "--seconds=0.5", status=1)["checks"]}
     assert checks["server"]["result"] == "failed" and "Enrol again" in checks["server"]["detail"]
 
