@@ -29,6 +29,11 @@ hypothesis_settings.register_profile("seeded", derandomize=True, max_examples=60
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that neither process is left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "servers")
+
+
 @pytest.fixture(scope="session")
 def survey(tmp_path_factory):
     """survey("tetam") is the folder of that public survey, unpacked once."""
