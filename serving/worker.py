@@ -4,9 +4,9 @@ import asyncio
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
 
 from radiofix.database import Database, connect
@@ -106,10 +106,17 @@ class Worker:
         known = known_sites(self.settings)
         bundled = self.registry.champions() if isinstance(self.registry, FolderRegistry) else {}
         while not self._closing.is_set():
-            for name in {*known.names(), *bundled}:
-                try:
-                    with closing(connect(self.settings)) as database:
+            with _expiring(), closing(connect(self.settings)) as database:
+                for name in {*known.names(), *bundled}:
+                    with _expiring(site=name):
                         expire(database, known.load_or_new(name) if name in bundled else known.load(name))
-                except Exception:
-                    log.exception("Old scans could not be removed", extra={"fields": {"site": name}})
             self._closing.wait(EXPIRE_S)
+
+
+@contextmanager
+def _expiring(**fields: str) -> Iterator[None]:
+    """A failure must end neither the other sites' turn nor the thread."""
+    try:
+        yield
+    except Exception:
+        log.exception("Old scans could not be removed", extra={"fields": fields})
