@@ -1,12 +1,14 @@
 """A site: one building or area, with its settings and a folder of its own."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import msgspec
 
 from radiofix.errors import InputError, NotFoundError, RefusedError
 from radiofix.geography import Tie
+from radiofix.locks import lock
 from radiofix.settings import Settings
 from radiofix.storage import Stamped, Stored, read_document, storage_root, write_document
 from radiofix.zones import Zone
@@ -80,6 +82,13 @@ def site_or_new(settings: Settings, name: str) -> Site:
 def save_site(settings: Settings, site: Site) -> None:
     settings.folder()
     write_document(site_folder(settings, site.name) / "site.json", site)
+
+
+def change_site(settings: Settings, name: str, change: Callable[[Site], Site]) -> Site:
+    """Under a lock, since commands and the API's replicas all rewrite the one document."""
+    with lock(settings, "sites"):
+        save_site(settings, changed := change(load_site(settings, name)))
+    return changed
 
 
 def create_site(settings: Settings, site: Site) -> None:

@@ -6,18 +6,16 @@ import msgspec
 
 from radiofix.database import Database
 from radiofix.errors import RefusedError
-from radiofix.locks import lock
 from radiofix.scans import MAX_SCANS, Rssi, Scan
 from radiofix.settings import Settings
-from radiofix.sites import load_site, save_site
+from radiofix.sites import change_site
 from radiofix.visits import Visit
 
 
 def discover_for(settings: Settings, site: str, minutes: float) -> float:
     """Gives the time at which it ends."""
     until_s = time.time() + 60 * minutes
-    with lock(settings, "zones"):  # as for the API's other change to a site's settings
-        save_site(settings, msgspec.structs.replace(load_site(settings, site), discover_until_s=until_s))
+    change_site(settings, site, lambda found: msgspec.structs.replace(found, discover_until_s=until_s))
     return until_s
 
 

@@ -11,7 +11,7 @@ from radiofix.geography import Tie
 from radiofix.options import parse_pairs, with_changes
 from radiofix.scans import anchor_id
 from radiofix.settings import Settings
-from radiofix.sites import Site, create_site, load_site, save_site, site_names
+from radiofix.sites import Site, change_site, create_site, load_site, site_names
 
 site = typer.Typer(name="site", help="Create, list and configure sites.", no_args_is_help=True, **PLAIN)
 _FIXED = ("name", "format_version", "references", "successors", "tie", "zones", "discover_until_s")
@@ -30,9 +30,7 @@ def change(
     name: SiteName, pairs: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")], as_json: AsJson = False
 ) -> None:
     """Change a site's settings, such as max_speed_m_s."""
-    settings = Settings.load()
-    changed = with_changes(load_site(settings, name), parse_pairs(pairs), _FIXED)
-    save_site(settings, changed)
+    changed = change_site(Settings.load(), name, lambda found: with_changes(found, parse_pairs(pairs), _FIXED))
     show(_public(changed), _table([_public(changed)]), as_json)
 
 
@@ -46,28 +44,33 @@ def reference(
     as_json: AsJson = False,
 ) -> None:
     """Say that a device stands at a known place, so that `status` can show the true error there."""
-    settings = Settings.load()
-    found = load_site(settings, name)
-    references = {other: xyz_m for other, xyz_m in found.references.items() if other != device}
-    if at is not None:
-        if not re.fullmatch(r"-?\d+(\.\d+)?(, ?-?\d+(\.\d+)?){1,2}", at):
-            raise InputError(f"--at takes X,Y or X,Y,Z in metres, such as 12.5,3; not {at!r}.")
-        references[device] = tuple(map(float, at.split(",")))
-    save_site(settings, msgspec.structs.replace(found, references=references))
+
+    def placed(found: Site) -> Site:
+        references = {other: xyz_m for other, xyz_m in found.references.items() if other != device}
+        if at is not None:
+            if not re.fullmatch(r"-?\d+(\.\d+)?(, ?-?\d+(\.\d+)?){1,2}", at):
+                raise InputError(f"--at takes X,Y or X,Y,Z in metres, such as 12.5,3; not {at!r}.")
+            references[device] = tuple(map(float, at.split(",")))
+        return msgspec.structs.replace(found, references=references)
+
+    references = change_site(Settings.load(), name, placed).references
     show(references, table(["reference", "at"], references.items()), as_json)
 
 
 @site.command("replace-anchor")
 def replace_anchor(name: SiteName, old: str, new: str, as_json: AsJson = False) -> None:
     """Count the anchor NEW as OLD, whose place it took, from now on and without retraining. NEW NEW undoes it."""
-    settings = Settings.load()
-    found, old, new = load_site(settings, name), anchor_id(old), anchor_id(new)
-    successors = {later: first for later, first in found.successors.items() if later != new}
-    if old != new:
-        if new in successors.values():
-            raise InputError(f"{new} has itself been replaced, so it cannot take the place of {old}.")
-        successors[new] = successors.get(old, old)
-    save_site(settings, msgspec.structs.replace(found, successors=successors))
+    old, new = anchor_id(old), anchor_id(new)
+
+    def replaced(found: Site) -> Site:
+        successors = {later: first for later, first in found.successors.items() if later != new}
+        if old != new:
+            if new in successors.values():
+                raise InputError(f"{new} has itself been replaced, so it cannot take the place of {old}.")
+            successors[new] = successors.get(old, old)
+        return msgspec.structs.replace(found, successors=successors)
+
+    successors = change_site(Settings.load(), name, replaced).successors
     show(successors, table(["anchor", "counts as"], successors.items()), as_json)
 
 
@@ -84,7 +87,7 @@ def tie(
     settings, (x, _, y) = Settings.load(), at.partition(",")
     given = {"latitude": latitude, "longitude": longitude, "x": x.strip(), "y": y.strip(), "bearing_deg": bearing}
     tied = with_changes(Tie(0, 0), given)
-    save_site(settings, msgspec.structs.replace(load_site(settings, name), tie=tied))
+    change_site(settings, name, lambda found: msgspec.structs.replace(found, tie=tied))
     show(tied, f"The point {at} of {name} is at latitude {latitude}, longitude {longitude}.", as_json)
 
 
