@@ -23,18 +23,18 @@ from commands import started
 from surveys import readings, report, splits
 
 from radiofix import Client, Scan
-from radiofix.database import connect
-from radiofix.flows import training
-from radiofix.flows.recipes import Recipe
-from radiofix.flows.registry import Registry
-from radiofix.flows.scanning import to_tracks
-from radiofix.models import fitting
-from radiofix.models.locator import Locator
+from radiofix.db.connections import connect
+from radiofix.flows.datasets.scans import to_tracks
+from radiofix.flows.training import register as training
+from radiofix.flows.training.recipes import Recipe
+from radiofix.flows.training.registry import Registry
+from radiofix.models.inference.locator import Locator
 from radiofix.models.methods import method_options
-from radiofix.ports import claim_port
+from radiofix.models.training import fitting
+from radiofix.runtime.ports import claim_port
 from radiofix.settings import Settings
-from radiofix.sites import Site, create_site
-from radiofix.tokens import Role, create_token
+from radiofix.store.sites import Site, create_site
+from radiofix.store.tokens import Role, create_token
 
 HERE = Path(__file__).parent
 HTTP = httpx.Client(timeout=120)

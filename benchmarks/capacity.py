@@ -20,13 +20,13 @@ from commands import started
 from surveys import report
 
 from radiofix import Client
-from radiofix.database import connect
-from radiofix.flows.registry import Registry
-from radiofix.models.card import CARD_FILE, Card
+from radiofix.db.connections import connect
+from radiofix.flows.training.registry import Registry
+from radiofix.models.inference.card import CARD_FILE, Card
 from radiofix.settings import Settings
-from radiofix.sites import Site, create_site
-from radiofix.storage import read_document, write_document
-from radiofix.tokens import Role, create_token
+from radiofix.store.files import read_document, write_document
+from radiofix.store.sites import Site, create_site
+from radiofix.store.tokens import Role, create_token
 
 SERVERS = [sys.executable, Path(__file__).parents[1] / "scripts" / "servers"]
 DEVICES, SITES, PERIOD_S = 2_000, 100, 5

@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 from surveys import report
 
-from radiofix.ports import claim_port
+from radiofix.runtime.ports import claim_port
 from radiofix.simulation.bluez import Advert, StandInBlueZ
 
 SERVER = [sys.executable, "-m", "radiofix"]
@@ -128,7 +128,7 @@ class Bench:
 
 
 def spool_size(folder: Path) -> None:
-    from radiofix.collectors.spool import Batch, Spool
+    from radiofix.collectors.upload.spool import Batch, Spool
 
     makers = {
         "a scan of 20 beacons a second": lambda at_s: Batch(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from radiofix.ports import claim_port
+from radiofix.runtime.ports import claim_port
 
 RADIOFIX = [sys.executable, "-m", "radiofix"]
 

@@ -8,8 +8,8 @@ from itertools import combinations
 import numpy as np
 from surveys import readings, report
 
-from radiofix.flows.scanning import to_tracks
-from radiofix.models.drift import Drift, find_drift
+from radiofix.flows.datasets.scans import to_tracks
+from radiofix.models.evaluation.drift import Drift, find_drift
 from radiofix.models.tracks import Tracks
 
 SURVEYED_S, REPLAYED_S = 360, 30  # of each point's eight minutes

@@ -23,8 +23,8 @@ from commands import run, started
 from surveys import report, splits, survey
 
 from radiofix import ApiError, Client, DeviceScan, Scan, UnreachableError
-from radiofix.models.fitting import fit_model
 from radiofix.models.methods import method_options
+from radiofix.models.training.fitting import fit_model
 
 KILLS, SENDERS = 50, 4
 

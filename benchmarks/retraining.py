@@ -17,13 +17,13 @@ from scipy.spatial import KDTree
 from surveys import readings, report, splits, survey, train
 
 from radiofix import Client, RadiofixError, Scan
+from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.readers import read_survey
-from radiofix.flows.registry import Registry
-from radiofix.flows.scanning import to_tracks
-from radiofix.models.drift import Means
-from radiofix.models.duel import Side, duel
-from radiofix.models.locator import Locator
-from radiofix.models.metrics import measure
+from radiofix.flows.training.registry import Registry
+from radiofix.models.evaluation.comparison import Side, duel
+from radiofix.models.evaluation.drift import Means
+from radiofix.models.evaluation.metrics import measure
+from radiofix.models.inference.locator import Locator
 from radiofix.models.tracks import Tracks
 from radiofix.settings import Settings
 

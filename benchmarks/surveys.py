@@ -11,14 +11,14 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
-from radiofix.flows.datasets import Splits, current_dataset, load_splits
+from radiofix.flows.datasets.manifests import Splits, current_dataset, load_splits
+from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.readers import read_survey
-from radiofix.flows.scanning import to_tracks
-from radiofix.models.fitting import fit_model
-from radiofix.models.locator import Locator
+from radiofix.models.evaluation.metrics import Metrics, measure
+from radiofix.models.inference.locator import Locator
 from radiofix.models.methods import method_options
-from radiofix.models.metrics import Metrics, measure
 from radiofix.models.tracks import Tracks
+from radiofix.models.training.fitting import fit_model
 from radiofix.settings import Settings
 
 ARCHIVES = Path(os.environ.get("RADIOFIX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -43,7 +43,7 @@ def readings(path: str) -> pd.DataFrame:
 def splits(path: str) -> Splits:
     settings, site = Settings.load(home=str(SCRATCH / "home")), path.replace("/", "-")
     if not current_dataset(settings, site).tracks:
-        from radiofix.flows.ingesting import check_and_store
+        from radiofix.flows.ingest.ingesting import check_and_store
 
         check_and_store(settings, site, readings(path))
     return load_splits(settings, site, current_dataset(settings, site))

@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 from surveys import Model, report, splits, train
 
-from radiofix.flows.datasets import Splits
+from radiofix.flows.datasets.manifests import Splits
+from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.readers import read_survey
-from radiofix.flows.scanning import to_tracks
 from radiofix.models.tracks import Tracks
 from radiofix.simulation.recording import Recording
 from radiofix.simulation.warehouse import FORKLIFT_M_S, pallet_tag, warehouse_radio, warehouse_trip

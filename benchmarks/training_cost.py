@@ -10,10 +10,10 @@ import torch
 from surveys import report, splits, train
 from torch import Tensor, nn
 
-from radiofix.models.features import represent
 from radiofix.models.methods import method_options
 from radiofix.models.methods.tcn import TcnDnnLoc
-from radiofix.models.training import Batches
+from radiofix.models.training.features import represent
+from radiofix.models.training.loop import Batches
 
 SURVEY, PAPER_EPOCHS, TIMED_EPOCHS = "wifi220/train", 1000, 3
 

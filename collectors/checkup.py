@@ -9,17 +9,17 @@ from typing import Literal
 
 from msgspec import Struct
 
-from radiofix.collectors.adverts import Sender
-from radiofix.collectors.clock import uptime_s
 from radiofix.collectors.collecting import nothing_wanted, wanted_by
-from radiofix.collectors.enrolment import Enrolment, load_enrolment, load_orders
-from radiofix.collectors.radio import Heard, Sweep
-from radiofix.collectors.radios import Radios, Use
-from radiofix.collectors.spool import DEFAULT_CAP_MB, backlog_of
-from radiofix.collectors.uplink import timed
+from radiofix.collectors.radios.adverts import Sender
+from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.collectors.radios.sources import Radios, Use
+from radiofix.collectors.upload.clock import uptime_s
+from radiofix.collectors.upload.enrolment import Enrolment, load_enrolment, load_orders
+from radiofix.collectors.upload.spool import DEFAULT_CAP_MB, backlog_of
+from radiofix.collectors.upload.uplink import timed
 from radiofix.errors import ApiError, RadiofixError, UnreachableError
-from radiofix.fleet import Orders
 from radiofix.settings import Settings
+from radiofix.types.collectors import Orders
 
 CLOCK_SLACK_S = 2.0
 SLOW_PER_S = 0.5  # an anchor or tag heard less often makes positions lag

@@ -7,17 +7,17 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from radiofix.collectors.adverts import Sender
-from radiofix.collectors.clock import boot_id, uptime_s
-from radiofix.collectors.discovery import Lookout
-from radiofix.collectors.enrolment import Enrolment
-from radiofix.collectors.radio import Heard, Sweep
-from radiofix.collectors.radios import Radios
+from radiofix.collectors.radios.adverts import Sender
+from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.collectors.radios.sources import Radios
 from radiofix.collectors.scanning import ScanMaker
-from radiofix.collectors.spool import Batch, Spool
-from radiofix.collectors.uplink import MAX_ITEMS, Uplink
-from radiofix.fleet import Orders
+from radiofix.collectors.survey.discovery import Lookout
+from radiofix.collectors.upload.clock import boot_id, uptime_s
+from radiofix.collectors.upload.enrolment import Enrolment
+from radiofix.collectors.upload.spool import Batch, Spool
+from radiofix.collectors.upload.uplink import MAX_ITEMS, Uplink
 from radiofix.settings import Settings
+from radiofix.types.collectors import Orders
 
 TICK_S = 1.0  # one commit and one request
 RATE_S = 10.0  # readings a second are counted over this long

@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
+from radiofix.cli.output import AsJson, show, table
 from radiofix.collectors.checkup import check_up
 from radiofix.collectors.collecting import Collector
-from radiofix.collectors.enrolment import load_enrolment, redeem_code
-from radiofix.collectors.radios import Radios, Use
-from radiofix.collectors.replaying import Replay
-from radiofix.collectors.spool import DEFAULT_CAP_MB, Spool, backlog_of
-from radiofix.console import AsJson, show, table
+from radiofix.collectors.radios.playback import Replay
+from radiofix.collectors.radios.sources import Radios, Use
+from radiofix.collectors.upload.enrolment import load_enrolment, redeem_code
+from radiofix.collectors.upload.spool import DEFAULT_CAP_MB, Spool, backlog_of
 from radiofix.settings import Settings
 
 FAREWELL_S = 5.0  # how long the last upload may take

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from radiofix.binning import bin_start_s, medians
-from radiofix.collectors.radio import Heard, Sweep
+from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.types.binning import bin_start_s, medians
 
 # While beacons are heard, a WiFi scan's values join each bin until the next scan comes, or until they are this old.
 HOLD_S = 10.0

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from radiofix.client import AsyncClient, Client
     from radiofix.errors import ApiError, InputError, NotFoundError, RadiofixError, RefusedError, UnreachableError
-    from radiofix.scans import DevicePosition, DeviceScan, Position, Reading, Scan, Truth
-    from radiofix.zones import ZoneEvent
+    from radiofix.types.scans import DevicePosition, DeviceScan, Position, Reading, Scan, Truth
+    from radiofix.types.zones import ZoneEvent
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,12 +27,17 @@ __all__ = [
     "UnreachableError",
     "ZoneEvent",
 ]
+_MODULES = {
+    **dict.fromkeys(["AsyncClient", "Client"], "client"),
+    **dict.fromkeys(["ApiError", "InputError", "NotFoundError", "RadiofixError", "RefusedError"], "errors"),
+    **dict.fromkeys(["DevicePosition", "DeviceScan", "Position", "Reading", "Scan", "Truth"], "types.scans"),
+    "UnreachableError": "errors",
+    "ZoneEvent": "types.zones",
+}
 
 
 def __getattr__(name: str) -> object:
     # Exports load on first use, so that the command line starts without httpx.
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'radiofix' has no attribute {name!r}")
-    modules = {"Client": "client", "Error": "errors", "Event": "zones", "": "scans"}
-    module = next(module for ending, module in modules.items() if name.endswith(ending))
-    return getattr(import_module(f"radiofix.{module}"), name)
+    return getattr(import_module(f"radiofix.{_MODULES[name]}"), name)

@@ -1,4 +1,4 @@
-"""Settings from the environment: each field is read from RADIOFIX_<FIELD>."""
+"""Settings from the environment: each field is read from radiofix_<FIELD>."""
 
 import os
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 import os
 
-from radiofix.telemetry import silence_telemetry
+from radiofix.runtime.telemetry import silence_telemetry
 
 silence_telemetry()
 # Arrow's own allocator keeps what it frees, where NumPy cannot reuse it: a third more memory for a large survey.

@@ -19,11 +19,11 @@ import msgspec
 import numpy as np
 import typer
 
+from radiofix.cli.output import AsJson, say, show
 from radiofix.client import Client
-from radiofix.console import AsJson, say, show
 from radiofix.errors import RadiofixError
-from radiofix.ports import claim_port
 from radiofix.progress import note
+from radiofix.runtime.ports import claim_port
 from radiofix.settings import Settings
 from radiofix.simulation.office import FLOORS, office_radio, office_walk
 from radiofix.simulation.office_plan import MARGIN_M, METRES_PER_PX, office_plan_png

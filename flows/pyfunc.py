@@ -11,8 +11,8 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import ColSpec, DataType, Map, Schema
 
 from radiofix import __version__
-from radiofix.models.locator import ALL_CORES, Estimates, Locator
-from radiofix.scans import Position
+from radiofix.models.inference.locator import ALL_CORES, Estimates, Locator
+from radiofix.types.scans import Position
 
 SIGNATURE = ModelSignature(
     inputs=Schema(

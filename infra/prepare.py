@@ -6,10 +6,10 @@ from ipaddress import ip_address
 
 import boto3
 
-from radiofix.database import connect
-from radiofix.serving.certificates import certificate_files
+from radiofix.db.connections import connect
+from radiofix.serving.launch.certificates import certificate_files
 from radiofix.settings import Settings
-from radiofix.tokens import Role, create_token, find_grant
+from radiofix.store.tokens import Role, create_token, find_grant
 
 
 def make_bucket(settings: Settings) -> None:

@@ -1,5 +1,5 @@
 """The HTTP API, served by BentoML."""
 
-from radiofix.telemetry import silence_telemetry
+from radiofix.runtime.telemetry import silence_telemetry
 
 silence_telemetry()

@@ -11,16 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from radiofix.models.card import with_successors
-from radiofix.models.locator import Locator
-from radiofix.models.zoning import ZonedLocator
-from radiofix.scans import ModelVersion
+from radiofix.models.inference.card import with_successors
+from radiofix.models.inference.locator import Locator
+from radiofix.models.inference.zoning import ZonedLocator
 from radiofix.serving import monitoring
 from radiofix.serving.known_sites import known_sites
 from radiofix.serving.monitoring import log
 from radiofix.serving.registries import FolderRegistry, Registry
 from radiofix.settings import Settings
-from radiofix.zones import Zone
+from radiofix.types.scans import ModelVersion
+from radiofix.types.zones import Zone
 
 POLL_S = 1.0
 RETRY_POLLS = 30  # how long a version that fails to load is left alone

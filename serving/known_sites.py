@@ -8,7 +8,7 @@ from functools import cache
 from radiofix.errors import NotFoundError, RadiofixError, UnreachableError
 from radiofix.serving.monitoring import log
 from radiofix.settings import Settings
-from radiofix.sites import Site, load_site, site_names
+from radiofix.store.sites import Site, load_site, site_names
 
 FRESH_S = 1.0
 READS_PER_S = 20  # with more sites than this, each is read less often

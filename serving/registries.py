@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-from radiofix.frameworks import CHAMPION, download_version, open_mlflow
+from radiofix.runtime.frameworks import CHAMPION, download_version, open_mlflow
+from radiofix.runtime.versions import Version, read_versions
 from radiofix.settings import Settings
-from radiofix.sites import SITE_NAME
-from radiofix.versions import Version, read_versions
+from radiofix.store.sites import SITE_NAME
 
 
 class Registry(Protocol):

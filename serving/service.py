@@ -7,10 +7,10 @@ from typing import Any
 
 import bentoml
 
-from radiofix.serving.api import Api
+from radiofix.serving.http.app import Api
 from radiofix.serving.monitoring import log_as_json
 from radiofix.serving.registries import FolderRegistry, MlflowRegistry
-from radiofix.serving.worker import Worker
+from radiofix.serving.state import Worker
 from radiofix.settings import Settings
 
 

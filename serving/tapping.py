@@ -4,12 +4,12 @@ import time
 
 import msgspec
 
-from radiofix.database import Database
+from radiofix.db.connections import Database
 from radiofix.errors import RefusedError
-from radiofix.scans import MAX_SCANS, Rssi, Scan
 from radiofix.settings import Settings
-from radiofix.sites import change_site
-from radiofix.visits import Visit
+from radiofix.store.sites import change_site
+from radiofix.types.scans import MAX_SCANS, Rssi, Scan
+from radiofix.types.visits import Visit
 
 
 def discover_for(settings: Settings, site: str, minutes: float) -> float:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from radiofix.scans import Truth
 from radiofix.simulation.radio import STOREY_M, Anchor, Radio
 from radiofix.simulation.recording import Recording, along
+from radiofix.types.scans import Truth
 
 FLOORS, ROOMS = 2, 4  # rooms on each side of the corridor
 ROOM_M, CORRIDOR_M = 6.0, 2.0

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from radiofix.scans import DeviceScan, Truth
 from radiofix.simulation.radio import Radio
+from radiofix.types.scans import DeviceScan, Truth
 
 
 @dataclass(frozen=True)

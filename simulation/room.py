@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from radiofix.scans import Truth
 from radiofix.simulation.radio import Anchor, Radio
 from radiofix.simulation.recording import Recording, along
+from radiofix.types.scans import Truth
 
 FRAME = 32
 PERIOD_S = 0.1  # the beacons' interval

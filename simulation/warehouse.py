@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from radiofix.scans import Truth
 from radiofix.simulation.radio import Anchor, Radio
 from radiofix.simulation.recording import Recording, along
+from radiofix.types.scans import Truth
 
 AISLES, PITCH_M, AISLE_M = 8, 5.5, 3.2  # a reach truck's aisle, and a double pallet rack between two of them
 RACK_M, CROSSING_M = 40.0, 4.0  # a cross aisle runs along each end of the racks

@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from radiofix.runtime.telemetry import silence_telemetry
 from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio, office_walk
-from radiofix.telemetry import silence_telemetry
 
 ARCHIVES = Path(os.environ.get("RADIOFIX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -139,9 +139,9 @@ def office_files(tmp_path_factory):
 @pytest.fixture(scope="session")
 def office(office_files):
     """Those walks as splits: nine to train on, one to validate and two to judge."""
-    from radiofix.flows.datasets import Splits
+    from radiofix.flows.datasets.manifests import Splits
+    from radiofix.flows.datasets.scans import to_tracks
     from radiofix.flows.readers import read_survey
-    from radiofix.flows.scanning import to_tracks
 
     tracks, _ = to_tracks(read_survey([office_files]), 1.0)
     return Splits(tracks.take(tracks.track < 9), tracks.take(tracks.track == 9), tracks.take(tracks.track > 9), 1.0)
@@ -150,8 +150,8 @@ def office(office_files):
 @pytest.fixture(scope="session")
 def office_model(office, tmp_path_factory):
     """office_model(seed) is the folder of a small TCN of the simulated office."""
-    from radiofix.models.fitting import fit_model
     from radiofix.models.methods import method_options
+    from radiofix.models.training.fitting import fit_model
 
     @cache
     def fitted(seed=0, epochs=12):

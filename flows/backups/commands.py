@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from radiofix.console import AsJson, show
+from radiofix.cli.output import AsJson, show
 from radiofix.errors import RefusedError
 from radiofix.flows.backups.restoring import restore_backup
 from radiofix.flows.backups.taking import take_backup
-from radiofix.frameworks import running_prefect
+from radiofix.runtime.frameworks import running_prefect
 from radiofix.settings import Settings
 
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", resolve_path=True, show_default=False)]

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from radiofix.errors import InputError
-from radiofix.storage import Stamped, files_under, read_document
+from radiofix.store.files import Stamped, files_under, read_document
 
 MANIFEST = "backup.json"
 FILES = ("sites", "mlflow/artifacts")  # under the storage's root

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import msgspec
 
+from radiofix.db.snapshots import clear_tables, copy_tables, tables_in_use
 from radiofix.errors import RefusedError
 from radiofix.flows.backups.manifest import FILES, Contents, KeptSchedule, verified
-from radiofix.framework_databases import mlflow_uri
-from radiofix.frameworks import artifacts_folder, has_prefect, open_mlflow
-from radiofix.mlflow_tables import copy_mlflow, is_unused, one_moment, repoint_artifacts
+from radiofix.runtime.framework_databases import mlflow_uri
+from radiofix.runtime.frameworks import artifacts_folder, has_prefect, open_mlflow
+from radiofix.runtime.mlflow_tables import copy_mlflow, is_unused, one_moment, repoint_artifacts
 from radiofix.settings import Settings
-from radiofix.sites import site_names
-from radiofix.snapshots import clear_tables, copy_tables, tables_in_use
-from radiofix.storage import copy_file, files_under, remove_files, storage_root
+from radiofix.store.files import copy_file, files_under, remove_files, storage_root
+from radiofix.store.sites import site_names
 
 DATABASES = ("radiofix.db", "mlflow/mlflow.db")
 
@@ -70,7 +70,7 @@ def _what_is_there(settings: Settings, folder: Path) -> str:
 def _set_schedules(settings: Settings, old_sites: list[str], kept: list[KeptSchedule]) -> None:
     if not kept and not (old_sites and has_prefect(settings)):
         return
-    from radiofix.flows.upkeep import schedules
+    from radiofix.flows.orchestration import schedules
 
     for site in filter(schedules.find_schedule, old_sites):
         schedules.remove_schedule(site)

@@ -8,17 +8,17 @@ from pathlib import Path
 import msgspec
 
 from radiofix import __version__
+from radiofix.db.locks import lock, lock_all
+from radiofix.db.snapshots import copy_tables
 from radiofix.errors import RefusedError
 from radiofix.flows.backups.manifest import FILES, KEYS, MANIFEST, Contents, KeptSchedule, Manifest, digests
-from radiofix.framework_databases import mlflow_uri
-from radiofix.frameworks import has_prefect, open_mlflow
-from radiofix.journal import JOURNAL_FILE
-from radiofix.locks import lock, lock_all
-from radiofix.mlflow_tables import copy_mlflow, one_moment
+from radiofix.runtime.framework_databases import mlflow_uri
+from radiofix.runtime.frameworks import has_prefect, open_mlflow
+from radiofix.runtime.mlflow_tables import copy_mlflow, one_moment
 from radiofix.settings import Settings
-from radiofix.sites import site_folder, site_names
-from radiofix.snapshots import copy_tables
-from radiofix.storage import Stored, copy_file, copy_files, files_under, storage_root, write_document
+from radiofix.store.files import Stored, copy_file, copy_files, files_under, storage_root, write_document
+from radiofix.store.journal import JOURNAL_FILE
+from radiofix.store.sites import site_folder, site_names
 
 
 def take_backup(settings: Settings, folder: Path) -> Contents:
@@ -77,7 +77,7 @@ def _copy_if_there(source: Stored, target: Stored) -> None:
 
 
 def _schedules(sites: list[str]) -> list[KeptSchedule]:
-    from radiofix.flows.upkeep.schedules import find_schedule, pauses
+    from radiofix.flows.orchestration.schedules import find_schedule, pauses
 
     found = filter(None, map(find_schedule, sites))
     return [KeptSchedule(msgspec.to_builtins(schedule), *pauses(schedule.site)) for schedule in found]

@@ -20,10 +20,10 @@ import pandas as pd
 import pyarrow as pa
 
 from radiofix.errors import InputError
-from radiofix.flows.hints import Hints
 from radiofix.flows.readers.companions import find_companions, read_with_companions
 from radiofix.flows.readers.degrees import project
 from radiofix.flows.readers.delimited import read_delimited
+from radiofix.flows.readers.hints import Hints
 from radiofix.flows.readers.json_lines import read_json_lines
 from radiofix.flows.readers.layouts import Layout, Understood
 from radiofix.flows.readers.parquet import read_parquet
@@ -32,8 +32,8 @@ from radiofix.flows.readers.sequence import sequence
 from radiofix.flows.readers.sheet import NoSurveyError, Sheet
 from radiofix.flows.readers.sources import JSON_SUFFIXES, LOG_SUFFIXES, Source, Unpacker, find_files
 from radiofix.flows.readers.workbooks import worksheets
-from radiofix.geography import Tie
 from radiofix.progress import note, progress
+from radiofix.types.geography import Tie
 
 __all__ = ["Survey", "find_files", "open_survey", "read_survey"]
 

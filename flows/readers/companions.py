@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from radiofix.columns import role_of
 from radiofix.errors import InputError
 from radiofix.flows.readers.delimited import read_delimited
 from radiofix.flows.readers.sheet import Sheet
 from radiofix.flows.readers.sources import JSON_SUFFIXES, Source
+from radiofix.types.columns import role_of
 
 # What takes the place of "rss" in a companion's name.
 _WORDS = {

@@ -7,7 +7,7 @@ import pandas as pd
 
 from radiofix.errors import InputError
 from radiofix.flows.readers.layouts import Understood
-from radiofix.geography import Tie
+from radiofix.types.geography import Tie
 
 MAX_SPAN_DEG = 0.1  # about 10 km, which no site is
 MIN_SPAN_M = 1.0

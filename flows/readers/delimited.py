@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from radiofix.columns import role_of
 from radiofix.errors import InputError
 from radiofix.flows.readers.sheet import NUMBER, Sheet, check_width, tidy
 from radiofix.flows.readers.sources import Source
+from radiofix.types.columns import role_of
 
 SEPARATORS = "\t;|, "  # the comma comes late, since it may also be the decimal mark
 SAMPLE_LINES = 60

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from radiofix.errors import InputError
-from radiofix.find3 import Fingerprint
 from radiofix.flows.readers.sheet import Sheet, check_width
 from radiofix.flows.readers.sources import Source
+from radiofix.types.find3 import Fingerprint
 
 BLOCK_ROWS = 20_000
 MAX_LINE_CHARS = 4 << 20

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from radiofix.columns import MBD_ROLES, METRES_PER, may_name_anchor, naming
 from radiofix.errors import InputError
-from radiofix.flows.hints import SIGNAL, Hints
 from radiofix.flows.readers import signals
+from radiofix.flows.readers.hints import SIGNAL, Hints
 from radiofix.flows.readers.roles import Roles, find_roles, hinted, unit_of
 from radiofix.flows.readers.sheet import NoSurveyError, Sheet
 from radiofix.flows.readers.times import read_times
-from radiofix.scans import anchor_id
+from radiofix.types.columns import MBD_ROLES, METRES_PER, may_name_anchor, naming
+from radiofix.types.scans import anchor_id
 
 LOOSE = -1  # the scan number of a reading that is yet to be joined into a scan
 MAX_COORDINATE_M = 1e8  # past any map projection

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from radiofix.columns import LAST_RESORT, naming
 from radiofix.errors import InputError
-from radiofix.flows.hints import IGNORED, SIGNAL, Hints
+from radiofix.flows.readers.hints import IGNORED, SIGNAL, Hints
 from radiofix.flows.readers.sheet import Sheet
+from radiofix.types.columns import LAST_RESORT, naming
 
 Roles = dict[str, int]
 

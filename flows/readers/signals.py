@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from radiofix.errors import InputError
-from radiofix.flows.hints import Hints
+from radiofix.flows.readers.hints import Hints
 from radiofix.flows.readers.sheet import Sheet
-from radiofix.scans import RSSI_FLOOR_DBM, anchor_id
+from radiofix.types.scans import RSSI_FLOOR_DBM, anchor_id
 
 NOT_HEARD = (100, -200)  # what published surveys use, besides -100 and the values just under it
 PLACEHOLDERS = (127, -127, -32768)  # what drivers report for "unknown"

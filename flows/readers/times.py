@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from radiofix.columns import PER_SECOND
 from radiofix.errors import InputError
-from radiofix.flows.hints import Hints
+from radiofix.flows.readers.hints import Hints
 from radiofix.flows.readers.roles import Roles, unit_of
 from radiofix.flows.readers.sheet import Sheet
-from radiofix.scans import LATEST_TIME_S
+from radiofix.types.columns import PER_SECOND
+from radiofix.types.scans import LATEST_TIME_S
 
 UNIX_EPOCH_DAY = 25_569  # 1 January 1970, as spreadsheets count days
 EARLIEST_UNIX_S = 1e9  # 2001; a smaller time counts from some start of its own

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from radiofix.flows.locating import Located
-from radiofix.flows.registry import Registry, Version
 from radiofix.flows.reports import plots
 from radiofix.flows.reports.page import Section, panels, render
-from radiofix.models.curve import Epoch
-from radiofix.models.locator import Estimates
-from radiofix.models.metrics import errors_m, in_right_cell, measure
+from radiofix.flows.training.locate import Located
+from radiofix.flows.training.registry import Registry, Version
+from radiofix.models.evaluation.metrics import errors_m, in_right_cell, measure
+from radiofix.models.inference.locator import Estimates
 from radiofix.models.tracks import Tracks
-from radiofix.storage import replacing
+from radiofix.models.training.curve import Epoch
+from radiofix.store.files import replacing
 
 REPORT_FILE = "report.html"
 

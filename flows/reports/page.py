@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from radiofix.console import cell
+from radiofix.cli.output import cell
 
 matplotlib.rcParams.update(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from radiofix.flows.reports.page import panels
-from radiofix.models.curve import Epoch
 from radiofix.models.tracks import Tracks
+from radiofix.models.training.curve import Epoch
 
 TRUE, ESTIMATED = "#1c2430", "#e8590c"
 MAX_POINTS = 1500  # more only hide each other

@@ -8,19 +8,19 @@ import msgspec
 import numpy as np
 from scipy import linalg, stats
 
-from radiofix.console import table
+from radiofix.cli.output import table
 from radiofix.errors import RefusedError
-from radiofix.flows.datasets import Splits
+from radiofix.flows.datasets.manifests import Splits
 from radiofix.flows.reports import plots
 from radiofix.flows.reports.page import Section, panels, render
-from radiofix.models.fitting import fit_model
-from radiofix.models.locator import Locator
-from radiofix.models.metrics import latency_ms, measure
-from radiofix.models.options import MethodOptions
+from radiofix.models.evaluation.metrics import latency_ms, measure
+from radiofix.models.inference.locator import Locator
 from radiofix.models.tracking.propagation import decades, locate_anchors
 from radiofix.models.tracks import MIN_SIGHTINGS, Tracks
+from radiofix.models.training.fitting import fit_model
+from radiofix.models.training.options import MethodOptions
 from radiofix.progress import progress
-from radiofix.scans import RSSI_FLOOR_DBM
+from radiofix.types.scans import RSSI_FLOOR_DBM
 
 FEWEST_ANCHORS = 3  # to fix a point in the plane
 MIN_FIT_CELLS = 8  # for a fit of four numbers

@@ -9,14 +9,14 @@ import msgspec
 import typer
 
 from radiofix.cli import PLAIN
-from radiofix.console import AsJson, Pairs, SiteName, show, table
-from radiofix.flows.commands import MorePaths, NoPromote, PresetOption, ReportFile, check_inputs
+from radiofix.cli.output import AsJson, Pairs, SiteName, show, table
+from radiofix.flows.arguments import MorePaths, NoPromote, PresetOption, ReportFile, check_inputs
 from radiofix.flows.studies.fetching import GITHUB, SOURCES, fetch
 from radiofix.models.methods import METHODS, method_options
 from radiofix.options import parse_pairs
 from radiofix.settings import Settings
-from radiofix.sites import load_site
-from radiofix.storage import replacing
+from radiofix.store.files import replacing
+from radiofix.store.sites import load_site
 
 Test = Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Report on these files, not the gate tracks.")]
 QUICK_EPOCHS = 1
@@ -102,7 +102,7 @@ def anchors(
     """Show each anchor's coverage and log-distance fit, what fewer anchors would cost, and where to add one."""
     settings = Settings.load()
     successors = load_site(settings, site).successors
-    from radiofix.flows.datasets import current_dataset, load_splits
+    from radiofix.flows.datasets.manifests import current_dataset, load_splits
     from radiofix.flows.studies.anchors import anchors_page, study_anchors
 
     options = method_options(model, parse_pairs(pairs or ()))

@@ -6,14 +6,14 @@ from pathlib import Path
 import msgspec
 
 from radiofix.errors import InputError, RefusedError
-from radiofix.flows.locating import locate_files
-from radiofix.flows.orchestration import flow
-from radiofix.flows.parallel import side_by_side
-from radiofix.flows.train_flow import Trainer
-from radiofix.flows.training import Trained
+from radiofix.flows.orchestration.parallel import side_by_side
+from radiofix.flows.orchestration.prefect_setup import flow
+from radiofix.flows.training.flow import Trainer
+from radiofix.flows.training.locate import locate_files
+from radiofix.flows.training.register import Trained
+from radiofix.models.evaluation.metrics import Metrics, latency_ms
 from radiofix.models.methods import load_method, method_options
-from radiofix.models.metrics import Metrics, latency_ms
-from radiofix.models.options import MethodOptions
+from radiofix.models.training.options import MethodOptions
 from radiofix.progress import note
 
 

@@ -4,12 +4,12 @@ from statistics import fmean, stdev
 
 import msgspec
 
-from radiofix.console import table
+from radiofix.cli.output import table
 from radiofix.flows.reports import plots
 from radiofix.flows.reports.page import Section, panels, render
-from radiofix.models.curve import Epoch
-from radiofix.models.metrics import Metrics
-from radiofix.storage import Stamped
+from radiofix.models.evaluation.metrics import Metrics
+from radiofix.models.training.curve import Epoch
+from radiofix.store.files import Stamped
 
 HEADER = ["", "seeds", "epochs", "mean m", "sd", "validation m", "max m", "<1 m", "<2 m", "<4 m", "<6 m", "cells right"]
 

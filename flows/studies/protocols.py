@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from radiofix.errors import RefusedError
-from radiofix.flows.datasets import Splits
+from radiofix.flows.datasets.manifests import Splits
 from radiofix.flows.readers.sequence import spans
-from radiofix.models.locator import Estimates, Locator
+from radiofix.models.inference.locator import Estimates, Locator
 from radiofix.models.tracks import Tracks
 
 Protocol = Literal["held-out tracks", "test files", "time", "random", "random, scaled per location"]

@@ -9,27 +9,27 @@ import msgspec
 import numpy as np
 
 from radiofix.errors import RefusedError
-from radiofix.flows import training
-from radiofix.flows.datasets import Splits, current_dataset, load_splits
-from radiofix.flows.ingesting import check_and_store
-from radiofix.flows.orchestration import flow, step
+from radiofix.flows.datasets.manifests import Splits, current_dataset, load_splits
+from radiofix.flows.datasets.scans import to_tracks
+from radiofix.flows.ingest.ingesting import check_and_store
+from radiofix.flows.orchestration.prefect_setup import flow, step
 from radiofix.flows.readers import find_files, read_survey
-from radiofix.flows.registry import Registry
 from radiofix.flows.reports.evaluation import REPORT_FILE, evaluation_page
 from radiofix.flows.reports.plots import PERCENTILES
-from radiofix.flows.scanning import to_tracks
 from radiofix.flows.studies.outcomes import Outcome, Row, as_page
 from radiofix.flows.studies.papers import Trial, ble_tables, wifi_tables
 from radiofix.flows.studies.protocols import set_exam
-from radiofix.models.fitting import fit_model
-from radiofix.models.locator import ALL_CORES, Locator
+from radiofix.flows.training import register as training
+from radiofix.flows.training.registry import Registry
+from radiofix.models.evaluation.metrics import errors_m, in_right_cell, measure
+from radiofix.models.inference.locator import ALL_CORES, Locator
 from radiofix.models.methods import load_method, method_options
-from radiofix.models.metrics import errors_m, in_right_cell, measure
-from radiofix.models.options import MethodOptions
 from radiofix.models.tracks import Tracks
+from radiofix.models.training.fitting import fit_model
+from radiofix.models.training.options import MethodOptions
 from radiofix.progress import note
 from radiofix.settings import Settings
-from radiofix.storage import Stored
+from radiofix.store.files import Stored
 
 OUTCOME_FILE = "outcome.json"
 

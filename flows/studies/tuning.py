@@ -12,13 +12,13 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from radiofix.errors import InputError
-from radiofix.flows import training
-from radiofix.flows.orchestration import flow
-from radiofix.flows.parallel import side_by_side
-from radiofix.flows.train_flow import Trainer
-from radiofix.models.fitting import Fitted
+from radiofix.flows.orchestration.parallel import side_by_side
+from radiofix.flows.orchestration.prefect_setup import flow
+from radiofix.flows.training import register as training
+from radiofix.flows.training.flow import Trainer
 from radiofix.models.methods import DEFAULT_METHOD, method_options
-from radiofix.models.options import MethodOptions
+from radiofix.models.training.fitting import Fitted
+from radiofix.models.training.options import MethodOptions
 from radiofix.options import with_changes
 from radiofix.progress import note
 

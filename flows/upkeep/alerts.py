@@ -5,11 +5,11 @@ import time
 
 import msgspec
 
-from radiofix.locks import lock
+from radiofix.db.locks import lock
+from radiofix.runtime.webhooks import Webhook
 from radiofix.settings import Settings
-from radiofix.sites import Site, site_folder
-from radiofix.storage import Stamped, read_document, write_document
-from radiofix.webhooks import Webhook
+from radiofix.store.files import Stamped, read_document, write_document
+from radiofix.store.sites import Site, site_folder
 
 MAX_WAITING = 100
 

@@ -1,23 +1,21 @@
 """The commands that keep a site right."""
 
-from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
 import typer
 
-from radiofix.console import AsJson, Pairs, SiteName, show, table
+from radiofix.cli.output import AsJson, Pairs, SiteName, show
 from radiofix.errors import RefusedError
-from radiofix.flows.commands import VersionNumber, open_registry
-from radiofix.frameworks import running_prefect
+from radiofix.flows.arguments import open_registry
 from radiofix.models.methods import method_options
 from radiofix.options import parse_pairs
-from radiofix.processes import running
 from radiofix.progress import note
+from radiofix.runtime.frameworks import running_prefect
+from radiofix.runtime.processes import running
 from radiofix.settings import Settings
-from radiofix.sites import load_site, site_names
+from radiofix.store.sites import load_site, site_names
 
 
 def schedule(
@@ -45,7 +43,7 @@ def schedule(
             method_options(method, changes)
     from tzlocal import get_localzone_name
 
-    from radiofix.flows.upkeep import schedules
+    from radiofix.flows.orchestration import schedules
 
     if remove:
         schedules.remove_schedule(site)
@@ -73,7 +71,7 @@ def schedule(
 
 def worker(as_json: AsJson = False) -> None:
     """Start a worker alone, with its log on stderr. Each scheduled run goes to one of the workers."""
-    from radiofix.flows.prefect_server import use_prefect
+    from radiofix.flows.orchestration.prefect_server import use_prefect
 
     settings = Settings.load()
     if (url := running_prefect(settings)) is None:
@@ -81,7 +79,7 @@ def worker(as_json: AsJson = False) -> None:
     use_prefect(settings)()
     site_names(settings)  # storage that is down or refuses the keys then fails here, and not in every run
     with suppress(KeyboardInterrupt), running([], None) as group:
-        group.start("The worker", ["radiofix.flows.upkeep.worker"], {})
+        group.start("The worker", ["radiofix.flows.orchestration.worker"], {})
         show({"prefect": url}, f"Working for {url}. Ctrl-C stops it.", as_json)
         group.watch()
 
@@ -95,73 +93,6 @@ def status(site: SiteName, as_json: AsJson = False) -> None:
     show(health, str(health), as_json)
 
 
-def datasets(
-    site: SiteName,
-    tracks: Annotated[bool, typer.Option("--tracks", help="List the current dataset's tracks.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """List a site's datasets, and the surveys that they are made of."""
-    settings = Settings.load()
-    load_site(settings, site)
-    from radiofix.flows.datasets import all_datasets, current_dataset
-
-    current = current_dataset(settings, site)
-    if tracks:
-        cells = (
-            (t.id, t.name, t.part, _day(t.surveyed_s), t.kind, t.split, t.readings, "yes" * t.excluded)
-            for t in current.tracks
-        )
-        return show(
-            current.tracks,
-            table(["id", "name", "survey", "date", "kind", "split", "readings", "excluded"], cells),
-            as_json,
-        )
-    listed = [
-        {"hash": d.hash, "created": _day(d.created_s), "current": d.hash == current.hash, "surveys": d.parts}
-        | dict.fromkeys(("train", "validation", "gate"), 0)
-        | Counter(track.split for track in d.used)
-        for d in all_datasets(settings, site)
-    ]
-    rows = (
-        [d["hash"], d["created"], d["train"], d["validation"], d["gate"], "yes" if d["current"] else ""] for d in listed
-    )
-    surveys = {track.part: track for track in current.tracks}
-    counts = Counter(track.part for track in current.used)
-    parts = ([part, _day(track.surveyed_s), counts[part], track.name] for part, track in surveys.items())
-    text = table(["dataset", "created", "train", "validation", "gate", "current"], rows)
-    show(listed, f"{text}\n\n{table(['survey', 'date', 'tracks in use', 'such as'], parts)}", as_json)
-
-
-def exclude(
-    site: SiteName,
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="A track's id or name, or a survey's id.")],
-    undo: Annotated[bool, typer.Option("--undo", help="Take them back.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Make a new dataset without these tracks or surveys. Nothing is deleted."""
-    settings = Settings.load()
-    load_site(settings, site)
-    from radiofix.flows.datasets import exclude_tracks
-    from radiofix.flows.upkeep.schedules import ON_DATA, trigger
-
-    dataset, count = exclude_tracks(settings, site, names, undo)
-    trigger(site, ON_DATA)
-    text = f"{'Took back' if undo else 'Excluded'} {count} tracks. The dataset {dataset.hash} has {len(dataset.used)}."
-    show({"dataset": dataset.hash, "matched": count, "tracks": len(dataset.used)}, text, as_json)
-
-
-def rebuild(site: SiteName, version: VersionNumber, as_json: AsJson = False) -> None:
-    """Train a version again from its recorded dataset, settings and seed. The copy is registered, not promoted."""
-    original = open_registry(site).version(version)
-    from radiofix.flows.train_flow import rebuild_flow
-
-    copy = rebuild_flow(site, version)
-    figures = copy.metrics.known()
-    same = all(abs(figures.get(key, float("inf")) - value) < 1e-3 for key, value in original.metrics.items())
-    verdict = "has the same figures as" if same else "differs, as it may with other code, cores or hardware, from"
-    show({**msgspec.structs.asdict(copy), "same": same}, f"{copy}\nIt {verdict} version {version}.", as_json)
-
-
 def prune(site: SiteName, as_json: AsJson = False) -> None:
     """Apply the site's retention limits now. `radiofix up` does so by itself."""
     registry = open_registry(site)
@@ -169,7 +100,3 @@ def prune(site: SiteName, as_json: AsJson = False) -> None:
 
     pruned = prune_site(registry)
     show(pruned, str(pruned), as_json)
-
-
-def _day(time_s: float) -> str:
-    return f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d}"

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from radiofix.flows.datasets import load_dataset, load_readings
-from radiofix.flows.registry import Registry
-from radiofix.flows.scanning import to_tracks
+from radiofix.flows.datasets.manifests import load_dataset, load_readings
+from radiofix.flows.datasets.scans import to_tracks
+from radiofix.flows.training.registry import Registry
 from radiofix.flows.upkeep.live import Live, recent_scans
-from radiofix.frameworks import CHALLENGER, CHAMPION
-from radiofix.health import MIN_PLACES, Health, Reference, Shadow
-from radiofix.models.drift import find_drift
-from radiofix.models.locator import Estimates, Locator
-from radiofix.models.metrics import errors_m
+from radiofix.models.evaluation.drift import find_drift
+from radiofix.models.evaluation.metrics import errors_m
+from radiofix.models.inference.locator import Estimates, Locator
 from radiofix.models.tracks import Tracks
+from radiofix.runtime.frameworks import CHALLENGER, CHAMPION
+from radiofix.types.health import MIN_PLACES, Health, Reference, Shadow
 
 SAMPLE = 2_000  # scans that models are run on
 MIN_SCANS = 50  # before a share or a median means much

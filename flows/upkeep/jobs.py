@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import httpx
 import msgspec
 
-from radiofix import jobs
 from radiofix.errors import InputError, RadiofixError, RefusedError
-from radiofix.flows.hints import parse_hints
-from radiofix.flows.orchestration import flow
-from radiofix.flows.upkeep import schedules
-from radiofix.journal import acting
+from radiofix.flows.orchestration import schedules
+from radiofix.flows.orchestration.prefect_setup import flow
+from radiofix.flows.readers.hints import parse_hints
 from radiofix.progress import listener, note
 from radiofix.settings import Settings
-from radiofix.storage import copy_files, remove_files
+from radiofix.store.files import copy_files, remove_files
+from radiofix.store.journal import acting
+from radiofix.types import jobs
 
 # isort: split
 from prefect import get_client
@@ -27,7 +27,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
 if TYPE_CHECKING:
-    from radiofix.flows.registry import Registry
+    from radiofix.flows.training.registry import Registry
 
 REPORT_S = 1.0  # between two reports of one step's progress
 
@@ -49,8 +49,9 @@ def _carry_out(site: str, order: jobs.Order) -> str:
         return _ingest(site, order)
     if isinstance(order, jobs.Reschedule):
         return _reschedule(site, order)
-    from radiofix.flows import evidence, promotion
-    from radiofix.flows.registry import Registry
+    from radiofix.flows.training import comparisons as evidence
+    from radiofix.flows.training import promotion
+    from radiofix.flows.training.registry import Registry
 
     registry = Registry(Settings.load(), site)
     match order:
@@ -75,7 +76,7 @@ def _carry_out(site: str, order: jobs.Order) -> str:
 
 def _train(registry: "Registry", order: jobs.Train | jobs.Retrain) -> str:
     note("Loading the survey.")
-    from radiofix.flows.train_flow import train_flow
+    from radiofix.flows.training.flow import train_flow
     from radiofix.flows.upkeep.retraining import retrain_flow
 
     if isinstance(order, jobs.Train):
@@ -87,8 +88,8 @@ def _train(registry: "Registry", order: jobs.Train | jobs.Retrain) -> str:
 def _ingest(site: str, order: jobs.Ingest) -> str:
     settings = Settings.load()
     note("Reading and checking the files.")
-    from radiofix.flows.ingest_flow import ingest_flow
-    from radiofix.flows.mapping import map_survey
+    from radiofix.flows.ingest.flow import ingest_flow
+    from radiofix.flows.ingest.survey_map import map_survey
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "The upload"

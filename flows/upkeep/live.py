@@ -9,11 +9,11 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from radiofix.database import connect
+from radiofix.db.connections import connect
 from radiofix.models.tracks import Place, Tracks
-from radiofix.scans import MAX_ANCHORS, RSSI_CEILING_DBM, RSSI_FLOOR_DBM, anchor_id
 from radiofix.settings import Settings
-from radiofix.sites import Site
+from radiofix.store.sites import Site
+from radiofix.types.scans import MAX_ANCHORS, RSSI_CEILING_DBM, RSSI_FLOOR_DBM, anchor_id
 
 RECENT_S = 86_400.0  # by receipt
 MAX_SCANS = 30_000

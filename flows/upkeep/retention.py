@@ -5,14 +5,14 @@ from contextlib import closing
 
 import msgspec
 
-from radiofix.database import connect
-from radiofix.evidence import Comparison, evidence_path
-from radiofix.flows.promotion import journal_of
-from radiofix.flows.registry import Registry, Run
-from radiofix.jobs import uploads_folder
-from radiofix.locks import lock
-from radiofix.records import Removed, expire
-from radiofix.storage import remove_files
+from radiofix.db.connections import connect
+from radiofix.db.locks import lock
+from radiofix.flows.training.promotion import journal_of
+from radiofix.flows.training.registry import Registry, Run
+from radiofix.store.evidence import Comparison, evidence_path
+from radiofix.store.files import remove_files
+from radiofix.store.live.retention import Removed, expire
+from radiofix.types.jobs import uploads_folder
 
 DAY_S = 86_400
 

@@ -2,18 +2,18 @@
 
 import msgspec
 
+from radiofix.db.locks import lock
 from radiofix.errors import RadiofixError
-from radiofix.flows import promotion
-from radiofix.flows.orchestration import flow, step
-from radiofix.flows.recipes import recipe_of
-from radiofix.flows.registry import Registry
-from radiofix.flows.train_flow import Trainer
+from radiofix.flows.orchestration.prefect_setup import flow, step
+from radiofix.flows.training import promotion
+from radiofix.flows.training.flow import Trainer
+from radiofix.flows.training.recipes import recipe_of
+from radiofix.flows.training.registry import Registry
 from radiofix.flows.upkeep.alerts import Alert, send_alerts
-from radiofix.journal import acting
-from radiofix.locks import lock
 from radiofix.models.methods import DEFAULT_METHOD, method_options
 from radiofix.settings import Settings
-from radiofix.sites import load_site
+from radiofix.store.journal import acting
+from radiofix.store.sites import load_site
 
 WHO = "schedule"
 RETRY_WAITS_S = [10.0, 120.0]  # for a locked database or a restarting server

@@ -4,18 +4,18 @@ from functools import partial
 
 import msgspec
 
-from radiofix.flows.evidence import check_site, compare_aliases
-from radiofix.flows.orchestration import flow, step
-from radiofix.flows.parallel import side_by_side
-from radiofix.flows.registry import Registry, Run
+from radiofix.flows.ingest.uploads import uploads_waiting
+from radiofix.flows.orchestration.parallel import side_by_side
+from radiofix.flows.orchestration.prefect_setup import flow, step
+from radiofix.flows.orchestration.schedules import ON_DATA, ON_DRIFT, trigger
+from radiofix.flows.training.comparisons import check_site, compare_aliases
+from radiofix.flows.training.registry import Registry, Run
 from radiofix.flows.upkeep.alerts import Alert, send_alerts
 from radiofix.flows.upkeep.retention import prune_site
-from radiofix.flows.upkeep.schedules import ON_DATA, ON_DRIFT, trigger
-from radiofix.flows.uploads import uploads_waiting
-from radiofix.health import MIN_PLACES
 from radiofix.settings import Settings
-from radiofix.sites import site_folder, site_names
-from radiofix.storage import Stamped, read_document, write_document
+from radiofix.store.files import Stamped, read_document, write_document
+from radiofix.store.sites import site_folder, site_names
+from radiofix.types.health import MIN_PLACES
 
 
 class Ringing(Stamped, frozen=True):

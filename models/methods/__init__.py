@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 from radiofix.errors import InputError
 from radiofix.models.catalogue import METHODS
-from radiofix.models.options import MethodOptions
+from radiofix.models.training.options import MethodOptions
 from radiofix.options import with_changes
 
 if TYPE_CHECKING:
-    from radiofix.models.network import Network
-    from radiofix.models.training import Lesson
+    from radiofix.models.training.loop import Lesson
+    from radiofix.models.training.network import Network
 
 DEFAULT_METHOD = "tracker"
 

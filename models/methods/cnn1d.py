@@ -8,12 +8,12 @@ from msgspec import Meta
 from torch import Tensor, nn
 
 from radiofix.errors import InputError
-from radiofix.models.features import Frames
-from radiofix.models.frames import Frame, default_frame, frame_ends
-from radiofix.models.network import Cells, Network, Output, dense
-from radiofix.models.options import PLAIN_ADAM, Amount, NetworkOptions, Positive, Shape, Share, Width, widths
 from radiofix.models.tracks import Tracks
-from radiofix.models.training import Lesson, device, train
+from radiofix.models.training.features import Frames
+from radiofix.models.training.frames import Frame, default_frame, frame_ends
+from radiofix.models.training.loop import Lesson, device, train
+from radiofix.models.training.network import Cells, Network, Output, dense
+from radiofix.models.training.options import PLAIN_ADAM, Amount, NetworkOptions, Positive, Shape, Share, Width, widths
 
 
 class Options(NetworkOptions, frozen=True, kw_only=True):

@@ -8,12 +8,12 @@ import torch
 from msgspec import Meta
 from torch import Tensor
 
-from radiofix.models.features import Frames
-from radiofix.models.frames import Frame, default_frame, frame_ends
-from radiofix.models.network import Cells, Network, Output
-from radiofix.models.options import MethodOptions, Positive, Width
 from radiofix.models.tracks import Tracks
-from radiofix.models.training import Batches, Lesson
+from radiofix.models.training.features import Frames
+from radiofix.models.training.frames import Frame, default_frame, frame_ends
+from radiofix.models.training.loop import Batches, Lesson
+from radiofix.models.training.network import Cells, Network, Output
+from radiofix.models.training.options import MethodOptions, Positive, Width
 
 MAX_FILTERS = 512  # the discriminant's cost is cubic in them; a survey with many cells keeps an even sample
 MAX_FRAMES = 20_000

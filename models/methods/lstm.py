@@ -5,11 +5,11 @@ from typing import Annotated
 from msgspec import Meta
 from torch import Tensor, nn
 
-from radiofix.models.features import Representation, represent
-from radiofix.models.network import Coordinates, Network, Output, dense
-from radiofix.models.options import PLAIN_ADAM, NetworkOptions, Shape, Share, Window, widths
 from radiofix.models.tracks import Tracks
-from radiofix.models.training import Lesson, regress
+from radiofix.models.training.features import Representation, represent
+from radiofix.models.training.loop import Lesson, regress
+from radiofix.models.training.network import Coordinates, Network, Output, dense
+from radiofix.models.training.options import PLAIN_ADAM, NetworkOptions, Shape, Share, Window, widths
 
 
 class Options(NetworkOptions, frozen=True, kw_only=True):

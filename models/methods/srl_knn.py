@@ -9,10 +9,10 @@ import torch
 from msgspec import Meta
 from torch import Tensor
 
-from radiofix.models.fingerprints import Fingerprints, NeighbourOptions
-from radiofix.models.network import Network, Output
-from radiofix.models.options import Positive
-from radiofix.models.training import Lesson
+from radiofix.models.training.fingerprints import Fingerprints, NeighbourOptions
+from radiofix.models.training.loop import Lesson
+from radiofix.models.training.network import Network, Output
+from radiofix.models.training.options import Positive
 
 SHORTLIST = 200  # references nearest in signal, among which the range limit chooses
 MAX_STRETCH = 30.0  # of the penalty's exponent, past which float32 overflows

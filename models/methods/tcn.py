@@ -11,11 +11,11 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
-from radiofix.models.features import Representation, represent
-from radiofix.models.network import Coordinates, Network, Output, dense
-from radiofix.models.options import PLAIN_ADAM, NetworkOptions, Shape, Share, Width, Window, widths
 from radiofix.models.tracks import Tracks
-from radiofix.models.training import Lesson, regress
+from radiofix.models.training.features import Representation, represent
+from radiofix.models.training.loop import Lesson, regress
+from radiofix.models.training.network import Coordinates, Network, Output, dense
+from radiofix.models.training.options import PLAIN_ADAM, NetworkOptions, Shape, Share, Width, Window, widths
 
 
 class Options(NetworkOptions, frozen=True, kw_only=True):

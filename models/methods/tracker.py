@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 
 from radiofix.errors import RefusedError
-from radiofix.models.curve import Epoch
 from radiofix.models.nearest import search_tree
 from radiofix.models.tracking.area import Area, pool
 from radiofix.models.tracking.distortion import distort
@@ -23,7 +22,8 @@ from radiofix.models.tracking.sequences import Sequences
 from radiofix.models.tracking.strangeness import Strangeness
 from radiofix.models.tracking.syllabus import Syllabus
 from radiofix.models.tracks import Tracks
-from radiofix.models.training import Lesson, validation_error
+from radiofix.models.training.curve import Epoch
+from radiofix.models.training.loop import Lesson, validation_error
 from radiofix.progress import progress
 
 PAPER: dict[str, object] = {}

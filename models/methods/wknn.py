@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from radiofix.models.fingerprints import Fingerprints, NeighbourOptions
-from radiofix.models.network import Network, Output
-from radiofix.models.training import Lesson
+from radiofix.models.training.fingerprints import Fingerprints, NeighbourOptions
+from radiofix.models.training.loop import Lesson
+from radiofix.models.training.network import Network, Output
 
 Options = NeighbourOptions
 PAPER: dict[str, object] = {}  # neither paper gives settings for it

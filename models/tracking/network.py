@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from radiofix.models.network import Network, Output
 from radiofix.models.tracking.matcher import Matcher
 from radiofix.models.tracking.options import Options
 from radiofix.models.tracking.strangeness import Strangeness
 from radiofix.models.tracks import PADDING_AGE_S, Tracks
-from radiofix.scans import RSSI_FLOOR_DBM
+from radiofix.models.training.network import Network, Output
+from radiofix.types.scans import RSSI_FLOOR_DBM
 
 SPAN_S, WINDOWS = 20.0, (10, 40)  # longer windows gained nothing on held-out tracks, and cost time at every scan
 SUMMARY = 128

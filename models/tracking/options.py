@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from radiofix.models.options import Amount, Count, MethodOptions, Positive, Share, Width, Window
+from radiofix.models.training.options import Amount, Count, MethodOptions, Positive, Share, Width, Window
 
 
 class Options(MethodOptions, frozen=True, kw_only=True):

@@ -9,19 +9,19 @@ from types import SimpleNamespace
 import pytest
 import uvicorn
 
-from radiofix.collectors import clock
-from radiofix.collectors.enrolment import redeem_code
-from radiofix.database import connect
-from radiofix.pinning import new_code
-from radiofix.ports import claim_port
-from radiofix.serving.api import Api
-from radiofix.serving.certificates import certificate_files
+from radiofix.client.pinning import new_code
+from radiofix.collectors.upload import clock
+from radiofix.collectors.upload.enrolment import redeem_code
+from radiofix.db.connections import connect
+from radiofix.runtime.ports import claim_port
 from radiofix.serving.champions import FolderRegistry
-from radiofix.serving.fleet import add_invitation
-from radiofix.serving.worker import Worker
+from radiofix.serving.http.app import Api
+from radiofix.serving.launch.certificates import certificate_files
+from radiofix.serving.state import Worker
 from radiofix.settings import Settings
 from radiofix.simulation.bluez import StandInBlueZ
-from radiofix.sites import Site, create_site
+from radiofix.store.collectors import add_invitation
+from radiofix.store.sites import Site, create_site
 
 PLATFORM = ("bentoml", "cryptography", "filelock", "mlflow", "numpy", "pandas", "prefect", "pyarrow", "torch")
 
@@ -95,7 +95,7 @@ def board(monkeypatch, tmp_path):
         time=lambda: time.time() + board.wall_s,
     )
     monkeypatch.setattr(clock, "time", clocks)
-    monkeypatch.setattr("radiofix.collectors.uplink.time", clocks)
+    monkeypatch.setattr("radiofix.collectors.upload.uplink.time", clocks)
     monkeypatch.setattr(clock, "boot_id", lambda: board.boot)
     monkeypatch.setattr(clock, "_NTP_ANSWERED", board.ntp)
     return board

@@ -7,9 +7,10 @@ from uuid import UUID
 import pytest
 from bleak import AdvertisementData, BLEDevice
 
-from radiofix.collectors import ble, radio
-from radiofix.collectors.ble import Bluetooth
-from radiofix.collectors.radio import Heard
+from radiofix.collectors.radios import base as radio
+from radiofix.collectors.radios import ble
+from radiofix.collectors.radios.base import Heard
+from radiofix.collectors.radios.ble import Bluetooth
 from radiofix.collectors.scanning import ScanMaker
 from radiofix.simulation.bluez import Advert
 

@@ -7,16 +7,16 @@ import time
 import numpy as np
 import pytest
 
-from radiofix.collectors.discovery import Discovery
-from radiofix.collectors.places import parse_places
-from radiofix.collectors.radio import Heard, Sweep
-from radiofix.collectors.recordings import read_recording
+from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.collectors.radios.recordings import read_recording
+from radiofix.collectors.survey.discovery import Discovery
+from radiofix.collectors.survey.places import parse_places
 from radiofix.errors import InputError
-from radiofix.fleet import Orders
+from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.readers import read_survey
-from radiofix.flows.scanning import to_tracks
-from radiofix.scans import Truth
 from radiofix.simulation.bluez import Advert
+from radiofix.types.collectors import Orders
+from radiofix.types.scans import Truth
 
 BEACONS = ["00:00:00:00:00:01", "00:00:00:00:00:02"]
 BRIEFLY = ["--seconds=1", "--readings=3"]

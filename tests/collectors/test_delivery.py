@@ -7,16 +7,16 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from radiofix.collectors import clock, spool
 from radiofix.collectors.collecting import Collector
-from radiofix.collectors.radio import Heard, Sweep
-from radiofix.collectors.spool import Spool
-from radiofix.devices import latest_positions
+from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.collectors.upload import clock, spool
+from radiofix.collectors.upload.spool import Spool
 from radiofix.errors import ApiError, RefusedError, UnreachableError
-from radiofix.serving.access import REMEMBER_S
-from radiofix.serving.fleet import list_collectors, revoke_collector
+from radiofix.serving.http.access import REMEMBER_S
 from radiofix.serving.tapping import discover_for
-from radiofix.sites import Site
+from radiofix.store.collectors import list_collectors, revoke_collector
+from radiofix.store.live.devices import latest_positions
+from radiofix.store.sites import Site
 
 DAY_S, YEAR_S = 86_400, 3.15e7
 

@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from radiofix.collectors.enrolment import is_enrolled, redeem_code
+from radiofix.collectors.upload.enrolment import is_enrolled, redeem_code
 from radiofix.errors import ApiError, InputError, RefusedError, UnreachableError
-from radiofix.serving.access import REMEMBER_S
-from radiofix.serving.certificates import certificate_files
+from radiofix.serving.http.access import REMEMBER_S
+from radiofix.serving.launch.certificates import certificate_files
 from radiofix.settings import Settings
 
 
@@ -49,7 +49,7 @@ def test_a_server_with_another_certificate_gets_neither_the_code_nor_the_token(s
 
 
 def test_plain_http_is_for_loopback_alone(server, settings, monkeypatch):
-    monkeypatch.setattr("radiofix.collectors.enrolment.Client", lambda *_, **__: pytest.fail("it made a call"))
+    monkeypatch.setattr("radiofix.collectors.upload.enrolment.Client", lambda *_, **__: pytest.fail("it made a call"))
     with pytest.raises(RefusedError, match="in the clear"):
         redeem_code(settings, "http://server.invalid:3000", server.invite(), "pi")
 

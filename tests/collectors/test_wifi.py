@@ -9,12 +9,13 @@ from dbus_fast import Message
 from pyroute2.netlink.exceptions import NetlinkError
 from pyroute2.netlink.nl80211 import NL80211_NAMES, MarshalNl80211, nl80211cmd
 
-from radiofix.collectors import radio, wifi
-from radiofix.collectors.ble import Bluetooth
-from radiofix.collectors.radio import Heard, Sweep
-from radiofix.collectors.radios import Radios
+from radiofix.collectors.radios import base as radio
+from radiofix.collectors.radios import wifi
+from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.collectors.radios.ble import Bluetooth
+from radiofix.collectors.radios.sources import Radios
+from radiofix.collectors.radios.wifi import Wifi
 from radiofix.collectors.scanning import ScanMaker
-from radiofix.collectors.wifi import Wifi
 from radiofix.simulation.bluez import Advert
 
 FAMILY, INDEX = 30, 7

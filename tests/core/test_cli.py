@@ -6,7 +6,7 @@ import pytest
 
 import radiofix
 from radiofix.cli import COMMANDS
-from radiofix.scans import anchor_id
+from radiofix.types.scans import anchor_id
 
 HEAVY = ("bentoml", "great_expectations", "mlflow", "numpy", "onnxruntime", "pandas", "prefect", "torch")
 

@@ -1,4 +1,4 @@
-from radiofix.journal import Decision
+from radiofix.store.journal import Decision
 
 
 def test_an_account_with_no_name_is_recorded_by_its_number(monkeypatch):

@@ -1,4 +1,4 @@
-from radiofix.ports import claim_port
+from radiofix.runtime.ports import claim_port
 
 
 def test_two_starts_that_prefer_one_port_get_different_ones_before_either_listens():

@@ -7,8 +7,16 @@ import pytest
 from radiofix.errors import NotFoundError, UnreachableError
 from radiofix.serving.known_sites import known_sites
 from radiofix.settings import Settings
-from radiofix.sites import Site, load_site, save_site, site_exists, site_folder, site_names
-from radiofix.storage import copy_files, files_under, on_disk, read_document, remove_files, replacing, write_document
+from radiofix.store.files import (
+    copy_files,
+    files_under,
+    on_disk,
+    read_document,
+    remove_files,
+    replacing,
+    write_document,
+)
+from radiofix.store.sites import Site, load_site, save_site, site_exists, site_folder, site_names
 
 
 @pytest.fixture(params=["settings", "large_settings"])

@@ -5,14 +5,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from radiofix.database import connect
+from radiofix.db.connections import connect
 from radiofix.errors import InputError, RefusedError
-from radiofix.flows.datasets import add_tracks, current_dataset
-from radiofix.flows.exporting import dataset_tables, history_tables, latest_tables, write_tables
-from radiofix.flows.ingesting import check_and_store
+from radiofix.flows.datasets.export import dataset_tables, history_tables, latest_tables, write_tables
+from radiofix.flows.datasets.manifests import add_tracks, current_dataset
+from radiofix.flows.ingest.ingesting import check_and_store
 from radiofix.flows.readers import open_survey, read_survey
-from radiofix.geography import Tie
-from radiofix.sites import Site, load_site
+from radiofix.store.sites import Site, load_site
+from radiofix.types.geography import Tie
 
 SAMPLES = Path(__file__).with_name("samples")
 TIED = Site(name="tied", tie=Tie(0, 10))

@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 
 from radiofix.errors import RadiofixError, RefusedError
-from radiofix.flows import datasets
-from radiofix.flows.datasets import current_dataset, load_splits
-from radiofix.flows.ingesting import check_and_store
+from radiofix.flows.datasets import manifests as datasets
+from radiofix.flows.datasets.manifests import current_dataset, load_splits
+from radiofix.flows.ingest.ingesting import check_and_store
 from radiofix.flows.readers import read_survey
-from radiofix.sites import Site, create_site, site_names
+from radiofix.store.sites import Site, create_site, site_names
 
 
 @pytest.fixture

@@ -15,13 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radiofix.errors import InputError
-from radiofix.flows.hints import parse_hints
-from radiofix.flows.previewing import preview
+from radiofix.flows.datasets.scans import to_tracks
+from radiofix.flows.datasets.splits import new_tracks
+from radiofix.flows.ingest.preview import preview
 from radiofix.flows.readers import open_survey, read_survey
-from radiofix.flows.scanning import to_tracks
-from radiofix.flows.splits import new_tracks
-from radiofix.geography import Tie
-from radiofix.sites import Site
+from radiofix.flows.readers.hints import parse_hints
+from radiofix.store.sites import Site
+from radiofix.types.geography import Tie
 
 SAMPLES = Path(__file__).with_name("samples")
 TABLES = ["uji.csv", "sod.csv", "uts.csv", "grid.csv", "long.csv"]

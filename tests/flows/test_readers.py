@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radiofix.errors import InputError
+from radiofix.flows.datasets.scans import choose_bin_s, to_tracks
+from radiofix.flows.datasets.splits import new_tracks
 from radiofix.flows.readers import read_survey
-from radiofix.flows.scanning import choose_bin_s, to_tracks
-from radiofix.flows.splits import new_tracks
 
 WIDE = """time,x,y,floor,AA:BB:CC:00:11:22,ap-2
 1767225600,1.5,2,0,-61,-100

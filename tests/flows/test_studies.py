@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from radiofix.flows.datasets.spreadsheet import write_csv
 from radiofix.flows.reports.evaluation import evaluation_page
-from radiofix.flows.spreadsheet import write_csv
 from radiofix.flows.studies.anchors import anchors_page, study_anchors
 from radiofix.flows.studies.protocols import set_exam
-from radiofix.models.locator import Locator
+from radiofix.models.inference.locator import Locator
 from radiofix.models.methods import method_options
 from radiofix.models.tracks import Place
 

@@ -9,22 +9,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from radiofix.database import connect
+from radiofix.db.connections import connect
 from radiofix.errors import NotFoundError, RadiofixError, RefusedError
-from radiofix.flows import promotion, training
-from radiofix.flows.datasets import current_dataset, exclude_tracks, load_splits
-from radiofix.flows.ingesting import check_and_store
+from radiofix.flows.datasets.manifests import current_dataset, exclude_tracks, load_splits
+from radiofix.flows.ingest.ingesting import check_and_store
 from radiofix.flows.readers import read_survey
-from radiofix.flows.recipes import Recipe
-from radiofix.flows.registry import Registry, Run
+from radiofix.flows.training import promotion
+from radiofix.flows.training import register as training
+from radiofix.flows.training.recipes import Recipe
+from radiofix.flows.training.registry import Registry, Run
 from radiofix.flows.upkeep.alerts import Alert, send_alerts
 from radiofix.flows.upkeep.retention import prune_site
-from radiofix.models.card import with_successors
-from radiofix.models.fitting import Fitted
-from radiofix.models.locator import Locator
-from radiofix.models.metrics import Metrics
+from radiofix.models.evaluation.metrics import Metrics
+from radiofix.models.inference.card import with_successors
+from radiofix.models.inference.locator import Locator
+from radiofix.models.training.fitting import Fitted
 from radiofix.settings import Settings
-from radiofix.sites import Site, create_site
+from radiofix.store.sites import Site, create_site
 
 
 @pytest.fixture(scope="module")

@@ -4,18 +4,18 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from radiofix.database import connect
-from radiofix.flows.datasets import current_dataset, load_readings
-from radiofix.flows.uploads import ingest_uploads, uploads_waiting
-from radiofix.records import expire
-from radiofix.scans import DeviceScan, Reading, Scan, Truth
+from radiofix.db.connections import connect
+from radiofix.flows.datasets.manifests import current_dataset, load_readings
+from radiofix.flows.ingest.uploads import ingest_uploads, uploads_waiting
 from radiofix.serving.champions import Champions, FolderRegistry
-from radiofix.serving.joining import Joiner, ReadingsJob
-from radiofix.serving.recording import Recorder, ScansJob
-from radiofix.serving.surveying import store_visit
-from radiofix.sites import Site, create_site
-from radiofix.tokens import Role, create_token
-from radiofix.visits import Visit, Waypoint
+from radiofix.serving.positioning.join import Joiner, ReadingsJob
+from radiofix.serving.positioning.record import Recorder, ScansJob
+from radiofix.store.live.retention import expire
+from radiofix.store.sites import Site, create_site
+from radiofix.store.tokens import Role, create_token
+from radiofix.store.visits import store_visit
+from radiofix.types.scans import DeviceScan, Reading, Scan, Truth
+from radiofix.types.visits import Visit, Waypoint
 
 
 @pytest.fixture

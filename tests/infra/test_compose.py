@@ -12,9 +12,9 @@ import pytest
 import typer
 
 from radiofix.cli import app
-from radiofix.database import connect
+from radiofix.db.connections import connect
 from radiofix.settings import Settings
-from radiofix.tokens import Role, find_grant, revoke_token
+from radiofix.store.tokens import Role, find_grant, revoke_token
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from radiofix.serving.api import HEALTH_PATHS
+from radiofix.serving.http.app import HEALTH_PATHS
 from radiofix.settings import Settings
 
 

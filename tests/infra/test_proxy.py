@@ -9,15 +9,15 @@ from contextlib import closing, contextmanager
 import httpx
 
 from radiofix import Client
-from radiofix.collectors.enrolment import redeem_code
-from radiofix.database import connect
-from radiofix.pinning import trusting
-from radiofix.ports import claim_port
-from radiofix.scans import DeviceScan
-from radiofix.serving.certificates import certificate_files
-from radiofix.serving.fleet import issue_invitation
+from radiofix.client.pinning import trusting
+from radiofix.collectors.upload.enrolment import redeem_code
+from radiofix.db.connections import connect
+from radiofix.runtime.ports import claim_port
+from radiofix.serving.launch.certificates import certificate_files
 from radiofix.settings import Settings
-from radiofix.tokens import Role, create_token
+from radiofix.store.collectors import issue_invitation
+from radiofix.store.tokens import Role, create_token
+from radiofix.types.scans import DeviceScan
 
 
 @contextmanager

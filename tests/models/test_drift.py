@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from radiofix.models.drift import find_drift
+from radiofix.models.evaluation.drift import find_drift
 
 
 @pytest.fixture

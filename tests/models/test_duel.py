@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from radiofix.models.duel import Side, duel
-from radiofix.models.locator import Estimates
+from radiofix.models.evaluation.comparison import Side, duel
+from radiofix.models.inference.locator import Estimates
 from radiofix.models.tracks import Place, Tracks
 
 TRACK = np.arange(1000) // 100

@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from radiofix.errors import InputError
-from radiofix.models import fitting
-from radiofix.models.fitting import fit_model
-from radiofix.models.locator import Locator
+from radiofix.models.evaluation.metrics import measure
+from radiofix.models.inference.locator import Locator
 from radiofix.models.methods import METHODS, load_method, method_options
-from radiofix.models.metrics import measure
-from radiofix.models.training import Batches
+from radiofix.models.training import fitting
+from radiofix.models.training.fitting import fit_model
+from radiofix.models.training.loop import Batches
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 

@@ -8,11 +8,11 @@ import torch
 from torch.nn.functional import pad
 
 from radiofix.errors import InputError
-from radiofix.models.features import Frames, represent
-from radiofix.models.frames import frame_ends
 from radiofix.models.methods import method_options
 from radiofix.models.methods.cnn1d import Cnn1d
 from radiofix.models.methods.tcn import TcnDnnLoc
+from radiofix.models.training.features import Frames, represent
+from radiofix.models.training.frames import frame_ends
 
 
 @pytest.mark.parametrize(("window", "kernel_size"), [(1, 4), (3, 4), (8, 4), (20, 4), (60, 2), (8, 1)])

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from radiofix.flows.choice import better_method
+from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.readers import read_survey
-from radiofix.flows.scanning import to_tracks
-from radiofix.models.fitting import fit_model
-from radiofix.models.locator import Locator
+from radiofix.flows.training.choice import better_method
+from radiofix.models.evaluation.metrics import measure
+from radiofix.models.inference.locator import Locator
 from radiofix.models.methods import method_options
-from radiofix.models.metrics import measure
 from radiofix.models.nearest import search_tree
 from radiofix.models.tracking.area import Area
 from radiofix.models.tracking.matcher import Matcher, forgetting
@@ -22,6 +21,7 @@ from radiofix.models.tracking.propagation import locate_anchors
 from radiofix.models.tracking.radio_map import RadioMap
 from radiofix.models.tracking.sequences import Sequences
 from radiofix.models.tracking.strangeness import Strangeness
+from radiofix.models.training.fitting import fit_model
 from radiofix.simulation.office import office_radio
 from radiofix.simulation.warehouse import FORKLIFT_M_S, pallet_tag, warehouse_radio, warehouse_trip
 

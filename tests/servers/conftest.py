@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from radiofix.ports import claim_port
+from radiofix.runtime.ports import claim_port
 
 
 class Home:

@@ -23,16 +23,16 @@ import psutil
 import pytest
 
 from radiofix import Client, UnreachableError
-from radiofix.collectors.enrolment import redeem_code
-from radiofix.database import connect
-from radiofix.pinning import new_code
-from radiofix.ports import claim_port
-from radiofix.scans import anchor_id
-from radiofix.serving.access import REMEMBER_S
-from radiofix.serving.fleet import add_invitation
+from radiofix.client.pinning import new_code
+from radiofix.collectors.upload.enrolment import redeem_code
+from radiofix.db.connections import connect
+from radiofix.runtime.ports import claim_port
+from radiofix.serving.http.access import REMEMBER_S
 from radiofix.settings import Settings
 from radiofix.simulation.bluez import Advert, StandInBlueZ
-from radiofix.sites import Site, create_site
+from radiofix.store.collectors import add_invitation
+from radiofix.store.sites import Site, create_site
+from radiofix.types.scans import anchor_id
 
 CORNERS = [(0, 0), (10, 0), (0, 10), (10, 10)]
 POINTS = [(x, y) for x in (1, 5, 9) for y in (1, 5, 9)]

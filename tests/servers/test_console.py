@@ -10,12 +10,12 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from radiofix import Client
-from radiofix.collectors.enrolment import redeem_code
-from radiofix.database import connect
+from radiofix.collectors.upload.enrolment import redeem_code
+from radiofix.db.connections import connect
 from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio, office_walk
-from radiofix.sites import Site, create_site, load_site
-from radiofix.tokens import Role, create_token, revoke_token
+from radiofix.store.sites import Site, create_site, load_site
+from radiofix.store.tokens import Role, create_token, revoke_token
 
 PATIENCE_MS = 180_000  # jobs run at a low priority, so a busy machine starves them
 PHONE = {"viewport": {"width": 360, "height": 720}, "has_touch": True, "is_mobile": True}

@@ -7,7 +7,7 @@ from contextlib import suppress
 import httpx
 import psutil
 
-from radiofix.ports import claim_port
+from radiofix.runtime.ports import claim_port
 
 
 def with_a_job(processes):

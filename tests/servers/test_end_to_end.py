@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from radiofix import ApiError, Client, DeviceScan, Scan
-from radiofix.frameworks import open_mlflow
-from radiofix.ports import claim_port
+from radiofix.runtime.frameworks import open_mlflow
+from radiofix.runtime.ports import claim_port
 from radiofix.settings import Settings
 
 

@@ -12,9 +12,9 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect as open_socket
 
 from radiofix import AsyncClient, Client, ZoneEvent
-from radiofix.database import connect
+from radiofix.db.connections import connect
 from radiofix.settings import Settings
-from radiofix.tokens import Role, create_token
+from radiofix.store.tokens import Role, create_token
 
 
 def test_the_app_learns_rooms_and_is_told_the_right_one(platform, hear, eventually, tmp_path):

@@ -20,7 +20,7 @@ import pytest
 
 from radiofix.errors import InputError, RadiofixError
 from radiofix.flows.backups.manifest import verified
-from radiofix.ports import claim_port
+from radiofix.runtime.ports import claim_port
 from radiofix.simulation.office import office_radio, office_walk
 
 FORMAT_1 = Path(__file__).with_name("format_1")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from radiofix.ports import claim_port
+from radiofix.runtime.ports import claim_port
 from radiofix.simulation.office import office_radio
 
 ROOT = Path(__file__).parents[2]

@@ -2,7 +2,7 @@ import signal
 import subprocess
 import sys
 
-from radiofix.frameworks import open_mlflow
+from radiofix.runtime.frameworks import open_mlflow
 from radiofix.settings import Settings
 
 

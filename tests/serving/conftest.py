@@ -5,12 +5,12 @@ from contextlib import closing
 import httpx
 import pytest
 
-from radiofix.database import connect
-from radiofix.serving.api import Api
+from radiofix.db.connections import connect
+from radiofix.serving.http.app import Api
 from radiofix.serving.registries import FolderRegistry
-from radiofix.serving.worker import Worker
-from radiofix.sites import Site, create_site
-from radiofix.tokens import Role, create_token
+from radiofix.serving.state import Worker
+from radiofix.store.sites import Site, create_site
+from radiofix.store.tokens import Role, create_token
 
 
 class InProcess:
@@ -33,10 +33,10 @@ class InProcess:
 
     def train(self, site):
         """What `radiofix train SITE --model wknn` does with uploads, less Prefect and the registry."""
-        from radiofix.flows.datasets import current_dataset, load_splits
-        from radiofix.flows.uploads import ingest_uploads
-        from radiofix.models.fitting import fit_model
+        from radiofix.flows.datasets.manifests import current_dataset, load_splits
+        from radiofix.flows.ingest.uploads import ingest_uploads
         from radiofix.models.methods import method_options
+        from radiofix.models.training.fitting import fit_model
 
         assert not ingest_uploads(self.settings, site).notes
         splits = load_splits(self.settings, site, current_dataset(self.settings, site))

@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from radiofix.models.locator import Locator
-from radiofix.serving.http import MAX_BODY_BYTES
-from radiofix.serving.routes import ROUTES
+from radiofix.models.inference.locator import Locator
+from radiofix.serving.http.asgi import MAX_BODY_BYTES
+from radiofix.serving.routes.positions import ROUTES
 from radiofix.simulation.office import office_radio, office_walk
-from radiofix.tokens import Role
+from radiofix.store.tokens import Role
 
 pytestmark = pytest.mark.usefixtures("either_database")
 
@@ -41,7 +41,7 @@ def test_scans_sent_one_by_one_through_two_workers_agree_with_locate(api, start_
 def test_sites_share_a_cache_that_keeps_one_window_a_device_at_most(
     api, scans, office_model, monkeypatch, budget_bytes
 ):
-    monkeypatch.setattr("radiofix.serving.row_cache.MAX_BYTES", budget_bytes)
+    monkeypatch.setattr("radiofix.serving.positioning.row_cache.MAX_BYTES", budget_bytes)
     api.promote(office_model(), 1, "empty")
     answers = [xyz(api("scans", {"scans": [scan]}, site=site))[0] for scan in scans for site in ("office", "empty")]
     assert np.abs(answers - located(api, scans).repeat(2, axis=0)).max() < 1e-3
@@ -182,7 +182,7 @@ def test_a_request_of_a_thousand_tracks_is_answered_in_order(api, scans):
 
 
 def test_endless_unknown_anchors_change_nothing_and_are_not_remembered(api, scans, monkeypatch):
-    monkeypatch.setattr("radiofix.models.encoding.MAX_SPELLING_CHARS", 1000)
+    monkeypatch.setattr("radiofix.models.inference.encoding.MAX_SPELLING_CHARS", 1000)
     crowds = [{"scans": [{"rssi": scans[0]["rssi"] | {f"phone-{n}-{k}": -50 for k in range(50)}}]} for n in range(9)]
     assert (
         np.abs(np.vstack([xyz(api("locate", {"tracks": [crowd]})) for crowd in crowds]) - located(api, scans[:1])).max()

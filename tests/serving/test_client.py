@@ -12,7 +12,7 @@ from radiofix import ApiError, AsyncClient, Client, DeviceScan, InputError, Unre
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
-    monkeypatch.setattr("radiofix.exchanges.FIRST_WAIT_S", 0)
+    monkeypatch.setattr("radiofix.client.exchanges.FIRST_WAIT_S", 0)
 
 
 def linked(kind, handle, **options):
@@ -44,7 +44,7 @@ def call(request, api):
 
 
 def test_a_dataframe_goes_in_batches_and_is_stored_once_despite_retries(call, api, office_files, monkeypatch):
-    monkeypatch.setattr("radiofix.exchanges.BATCH_VALUES", 200)
+    monkeypatch.setattr("radiofix.client.exchanges.BATCH_VALUES", 200)
     walk = pd.read_csv(min(office_files.iterdir()), nrows=30).assign(device="cart")
     reply = call("send", "office", walk)
     assert call.requests > 4

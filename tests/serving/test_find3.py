@@ -5,8 +5,8 @@ import asyncio
 import httpx
 import pytest
 
-from radiofix.sites import Site, create_site
-from radiofix.tokens import Role
+from radiofix.store.sites import Site, create_site
+from radiofix.store.tokens import Role
 
 pytestmark = pytest.mark.usefixtures("either_database")
 

@@ -10,13 +10,14 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from radiofix.serving import batching, champions
-from radiofix.serving.http import MAX_OBJECTS
-from radiofix.serving.limits import Rates
+from radiofix.serving import champions
+from radiofix.serving.http.asgi import MAX_OBJECTS
+from radiofix.serving.http.limits import Rates
 from radiofix.serving.monitoring import JsonLines, metrics_text
+from radiofix.serving.positioning import batch as batching
 from radiofix.serving.registries import FolderRegistry
-from radiofix.sites import Site, save_site
-from radiofix.tokens import Role
+from radiofix.store.sites import Site, save_site
+from radiofix.store.tokens import Role
 
 RSSI = {"02:00:00:00:00:00": -50}
 
@@ -55,7 +56,7 @@ def test_a_body_of_countless_tiny_objects_is_refused_before_it_is_decoded(api):
 
 def test_a_token_over_its_rate_does_not_slow_another(api, monkeypatch):
     api.worker.rates = Rates(4)
-    monkeypatch.setattr("radiofix.serving.limits.time", type("Stopped", (), {"monotonic": lambda: 100.0}))
+    monkeypatch.setattr("radiofix.serving.http.limits.time", type("Stopped", (), {"monotonic": lambda: 100.0}))
     assert [api("devices").status_code for _ in range(6)] == [200] * 4 + [429] * 2
     assert api("devices", token=api.token(Role.READER)).status_code == 200
 
@@ -131,7 +132,7 @@ def test_with_the_registry_down_a_restart_serves_the_last_champion(settings, off
 
 
 def test_a_device_is_exported_whole_and_erased_without_a_trace(either_database, api, settings, monkeypatch):
-    monkeypatch.setattr("radiofix.records.CHUNK", 2)
+    monkeypatch.setattr("radiofix.store.live.retention.CHUNK", 2)
     name = "o'brien-phone"
     api("scans", scans(name, "other", count=5, time=100))
     api("readings", {"readings": [{"receiver": "r", "device": name, "rssi": -60, "time": 200}]})

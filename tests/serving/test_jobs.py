@@ -10,9 +10,9 @@ from uuid import uuid4
 import msgspec
 import pytest
 
-from radiofix.jobs import DOING, SHARE, uploads_folder
-from radiofix.ports import claim_port
-from radiofix.storage import files_under
+from radiofix.runtime.ports import claim_port
+from radiofix.store.files import files_under
+from radiofix.types.jobs import DOING, SHARE, uploads_folder
 
 TRAIN = {"kind": "train", "model": "wknn"}
 

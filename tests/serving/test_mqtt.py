@@ -9,11 +9,11 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from radiofix.database import connect
+from radiofix.db.connections import connect
 from radiofix.errors import InputError
-from radiofix.learning import set_lesson
-from radiofix.ports import claim_port
-from radiofix.sites import Site, create_site
+from radiofix.runtime.ports import claim_port
+from radiofix.store.sites import Site, create_site
+from radiofix.store.tags import set_lesson
 
 TAG, KEY = "iBeacon:e5ca1ade-f007-ba11-0000-000000000000-1-2", "00112233445566778899aabbccddeeff"
 

@@ -9,8 +9,8 @@ import msgspec
 import pytest
 from PIL import Image
 
-from radiofix.serving.http import MAX_BODY_BYTES
-from radiofix.tokens import Role
+from radiofix.serving.http.asgi import MAX_BODY_BYTES
+from radiofix.store.tokens import Role
 
 PLACEMENT = {"metres_per_px": 0.1, "x": -2.0, "y": 3.0, "rotation_deg": 90.0, "mirrored": True}
 OUTLINE = [[0, 0], [4, 0], [4, 4]]

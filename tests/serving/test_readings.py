@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from radiofix.flows.locating import locate_files
-from radiofix.models.card import CARD_FILE, Card
-from radiofix.models.locator import Locator
+from radiofix.flows.training.locate import locate_files
+from radiofix.models.inference.card import CARD_FILE, Card
+from radiofix.models.inference.locator import Locator
 from radiofix.simulation.office import office_radio, office_walk
-from radiofix.storage import read_document, write_document
-from radiofix.tokens import Role
+from radiofix.store.files import read_document, write_document
+from radiofix.store.tokens import Role
 
 pytestmark = pytest.mark.usefixtures("either_database")
 

@@ -8,14 +8,14 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from radiofix.database import connect, transaction
+from radiofix.db.connections import connect, transaction
+from radiofix.db.locks import lock
+from radiofix.db.snapshots import copy_tables
 from radiofix.errors import RefusedError
-from radiofix.locks import lock
-from radiofix.serving.board import Board
-from radiofix.serving.changes import ValkeyChanges
+from radiofix.serving.live.changes import ValkeyChanges
+from radiofix.serving.live.latest import Board
 from radiofix.settings import Settings
-from radiofix.sites import Site, save_site
-from radiofix.snapshots import copy_tables
+from radiofix.store.sites import Site, save_site
 
 pytestmark = [
     pytest.mark.usefixtures("either_database"),
@@ -42,7 +42,7 @@ def replica(settings, start_api):
 
 
 def test_a_stream_reads_only_the_devices_that_another_replica_announced(replica, settings, monkeypatch):
-    monkeypatch.setattr("radiofix.serving.board.TRUST_S", 1e9)
+    monkeypatch.setattr("radiofix.serving.live.latest.TRUST_S", 1e9)
     with closing(ValkeyChanges(settings.valkey_url)) as changes, closing(connect(settings)) as database:
         board = Board(changes)
 

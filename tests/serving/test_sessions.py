@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from radiofix.database import connect
-from radiofix.serving import sessions
-from radiofix.serving.pages import CONSOLE_FOLDER
-from radiofix.tokens import Role
+from radiofix.db.connections import connect
+from radiofix.serving.http import sessions
+from radiofix.serving.http.pages import CONSOLE_FOLDER
+from radiofix.store.tokens import Role
 
 CONSOLE = {"x-radiofix-console": "1", "sec-fetch-site": "same-origin"}
 ZONE = {"name": "lab", "outline": [[0, 0], [4, 0], [4, 4]]}

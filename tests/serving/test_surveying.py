@@ -4,13 +4,13 @@ import time
 
 import pytest
 
-from radiofix.evidence import Cell, Comparison, Showing, SurveyMap, load_evidence
-from radiofix.health import Area, Change, Health
-from radiofix.scans import Truth
-from radiofix.serving.coverage import PER_FLOOR, suggest
-from radiofix.sites import site_folder
-from radiofix.visits import Visit, Waypoint
-from radiofix.zones import Zone
+from radiofix.serving.routes.coverage import PER_FLOOR, suggest
+from radiofix.store.evidence import Cell, Comparison, Showing, SurveyMap, load_evidence
+from radiofix.store.sites import site_folder
+from radiofix.types.health import Area, Change, Health
+from radiofix.types.scans import Truth
+from radiofix.types.visits import Visit, Waypoint
+from radiofix.types.zones import Zone
 
 NOW_S = time.time() // 1 - 1000
 RSSI = {"02:00:00:00:00:00": -50}
@@ -48,7 +48,7 @@ def test_a_tap_needs_something_heard_by_the_device_or_of_it(new_api):
 
 
 def test_taps_train_a_model_and_draw_the_map(new_api, settings):
-    from radiofix.flows.mapping import map_survey
+    from radiofix.flows.ingest.survey_map import map_survey
 
     for x in range(12):
         send(new_api, "cart", *range(20 * x, 20 * x + 11), rssi={"west": -40 - 3 * x, "east": -80 + 3 * x})

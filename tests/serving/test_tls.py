@@ -1,6 +1,6 @@
 import pytest
 
-from radiofix.serving import servers
+from radiofix.serving.launch import servers
 from radiofix.settings import Settings
 
 

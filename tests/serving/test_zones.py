@@ -8,17 +8,17 @@ import msgspec
 import numpy as np
 import pytest
 
-from radiofix.commands import zone as command
-from radiofix.database import connect
+from radiofix.cli import zone as command
+from radiofix.db.connections import connect
 from radiofix.errors import InputError
-from radiofix.geography import Tie
-from radiofix.records import expire
-from radiofix.scans import Position
-from radiofix.serving.presence import Presence
+from radiofix.runtime.webhooks import signing_secret
+from radiofix.serving.live.presence import Presence
 from radiofix.simulation.office import office_radio
-from radiofix.sites import Site, load_site, save_site
-from radiofix.webhooks import signing_secret
-from radiofix.zones import Zone, ZoneMap
+from radiofix.store.live.retention import expire
+from radiofix.store.sites import Site, load_site, save_site
+from radiofix.types.geography import Tie
+from radiofix.types.scans import Position
+from radiofix.types.zones import Zone, ZoneMap
 
 pytestmark = pytest.mark.usefixtures("either_database")
 

@@ -1,0 +1,1 @@
+"""Where readings come from: Bluetooth, WiFi, or a recording."""

@@ -1,0 +1,1 @@
+"""Recording what is heard at known places."""

@@ -1,0 +1,200 @@
+"""The typed clients of the HTTP API."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from itertools import count
+from typing import Any, ClassVar, Self
+
+import httpx
+
+from radiofix.client import exchanges
+from radiofix.client.dataframes import Frame
+from radiofix.client.exchanges import Exchange, Following, Link, Reply, Tracks, joined, read_reply, site_path
+from radiofix.errors import ApiError
+from radiofix.types.collectors import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
+from radiofix.types.scans import DevicePosition, DeviceScan, LocateReply, Reading, ReadingsReply, ScansReply
+from radiofix.types.visits import Visit, VisitReply
+from radiofix.types.zones import ZoneEvent
+
+_ENDED = "The stream ended"
+
+
+class _Base:
+    _transport: ClassVar[type[Any]]
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout_s: float = 30.0,
+        certificate_pem: str | None = None,
+        compress: bool = False,
+        retries: int = 3,
+    ) -> None:
+        """`url` and `token` default to RADIOFIX_URL and RADIOFIX_TOKEN.
+
+        `certificate_pem` pins the server's own certificate, and defaults to the content of the file
+        RADIOFIX_CERTIFICATE. A request that gets no answer, or is told to come back, is sent `retries` more times.
+        """
+        self._link, self._retries = Link(url, token, timeout_s, certificate_pem, compress), retries
+        self._http = self._transport(**self._link.options)
+
+
+class Client(_Base):
+    """Calls one server. Any number of scans may be given: they go in as many requests as it takes."""
+
+    _transport = httpx.Client
+
+    def locate(self, site: str, tracks: Tracks) -> LocateReply:
+        """One position per track, for its last scan. Nothing is stored. In a DataFrame, each device is a track."""
+        return joined([self._call(one) for one in exchanges.locating(site, tracks)])
+
+    def send(
+        self, site: str, scans: Iterable[DeviceScan] | Frame, *, device: str | None = None, truth: bool = False
+    ) -> ScansReply:
+        """Store scans, and get one position for each. Give them ids to make repeating the whole call safe.
+
+        For a DataFrame, `device` stands in for a column of that name, and `truth` sends its x, y, z, floor and zone.
+        """
+        return joined([self._call(one) for one in exchanges.sending(site, scans, device, truth)])
+
+    def send_readings(self, site: str, readings: Iterable[Reading] | Frame, *, truth: bool = False) -> ReadingsReply:
+        """Store what fixed receivers heard, for the server to join into scans."""
+        return joined([self._call(one) for one in exchanges.sending_readings(site, readings, truth)])
+
+    def devices(self, site: str) -> list[DevicePosition]:
+        return self._call(exchanges.devices(site)).devices
+
+    def history(
+        self, site: str, device: str, *, since: float | None = None, until: float | None = None, limit: int = 1000
+    ) -> list[DevicePosition]:
+        """The device's latest `limit` positions between two Unix times, oldest first."""
+        return self._call(exchanges.history(site, device, since, until, limit)).positions
+
+    def events(self, site: str, *, after: int = 0) -> list[ZoneEvent]:
+        """The next thousand zone events after the one with that id."""
+        return self._call(exchanges.events(site, after)).events
+
+    def stream(self, site: str, *, after: int | None = None) -> Iterator[DevicePosition | ZoneEvent]:
+        """Each device's latest position, then changes and zone events without end. It reconnects by itself."""
+        following = Following(site, after, self._retries)
+        while True:
+            try:
+                with self._http.stream(**self._link.request(following.exchange())) as response:
+                    if not response.is_success:
+                        response.read()
+                        read_reply(response, type(None))
+                    for line in response.iter_lines():
+                        yield from following.read(line)
+                raise httpx.ReadError(_ENDED)
+            except (httpx.RequestError, ApiError) as error:
+                time.sleep(self._link.wait_s(error, following.attempt, following.retries))
+                following.attempt += 1
+
+    def enrol(self, secret: str, name: str) -> EnrolReply:
+        return self._call(Exchange("POST", "/v1/enrol", EnrolReply, EnrolRequest(secret, name), repeatable=False))
+
+    def orders(self, site: str) -> OrdersReply:
+        return self._call(Exchange("GET", site_path(site, "orders"), OrdersReply))
+
+    def heartbeat(self, site: str, heartbeat: Heartbeat) -> OrdersReply:
+        return self._call(Exchange("POST", site_path(site, "heartbeat"), OrdersReply, heartbeat))
+
+    def add_visit(self, site: str, visit: Visit) -> VisitReply:
+        return self._call(Exchange("POST", site_path(site, "visits"), VisitReply, visit))
+
+    def undo_visit(self, site: str, visit_id: str) -> VisitReply:
+        return self._call(Exchange("DELETE", site_path(site, "visits", visit_id), VisitReply))
+
+    def heard(self, site: str, device: str, since: float) -> dict[str, int]:
+        """How often each fixed receiver has heard the device since a Unix time."""
+        path = site_path(site, "devices", device, "heard")
+        return self._call(Exchange("GET", path, HeardReply, query={"since": since})).readings
+
+    def ready(self) -> bool:
+        try:
+            return bool(self._http.get("/readyz").is_success)
+        except httpx.TransportError:
+            return False
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(self, exchange: Exchange[Reply]) -> Reply:
+        request, attempts = self._link.request(exchange), count()
+        while True:
+            try:
+                return read_reply(self._http.request(**request), exchange.reply)
+            except (httpx.RequestError, ApiError) as error:
+                time.sleep(self._link.wait_s(error, next(attempts), self._retries * exchange.repeatable))
+
+
+class AsyncClient(_Base):
+    """Client's calls for positions, to be awaited."""
+
+    _transport = httpx.AsyncClient
+
+    async def locate(self, site: str, tracks: Tracks) -> LocateReply:
+        return joined([await self._call(one) for one in exchanges.locating(site, tracks)])
+
+    async def send(
+        self, site: str, scans: Iterable[DeviceScan] | Frame, *, device: str | None = None, truth: bool = False
+    ) -> ScansReply:
+        return joined([await self._call(one) for one in exchanges.sending(site, scans, device, truth)])
+
+    async def send_readings(
+        self, site: str, readings: Iterable[Reading] | Frame, *, truth: bool = False
+    ) -> ReadingsReply:
+        return joined([await self._call(one) for one in exchanges.sending_readings(site, readings, truth)])
+
+    async def devices(self, site: str) -> list[DevicePosition]:
+        return (await self._call(exchanges.devices(site))).devices
+
+    async def history(
+        self, site: str, device: str, *, since: float | None = None, until: float | None = None, limit: int = 1000
+    ) -> list[DevicePosition]:
+        return (await self._call(exchanges.history(site, device, since, until, limit))).positions
+
+    async def events(self, site: str, *, after: int = 0) -> list[ZoneEvent]:
+        return (await self._call(exchanges.events(site, after))).events
+
+    async def stream(self, site: str, *, after: int | None = None) -> AsyncIterator[DevicePosition | ZoneEvent]:
+        following = Following(site, after, self._retries)
+        while True:
+            try:
+                async with self._http.stream(**self._link.request(following.exchange())) as response:
+                    if not response.is_success:
+                        await response.aread()
+                        read_reply(response, type(None))
+                    async for line in response.aiter_lines():
+                        for news in following.read(line):
+                            yield news
+                raise httpx.ReadError(_ENDED)
+            except (httpx.RequestError, ApiError) as error:
+                await asyncio.sleep(self._link.wait_s(error, following.attempt, following.retries))
+                following.attempt += 1
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _call(self, exchange: Exchange[Reply]) -> Reply:
+        request, attempts = self._link.request(exchange), count()
+        while True:
+            try:
+                return read_reply(await self._http.request(**request), exchange.reply)
+            except (httpx.RequestError, ApiError) as error:
+                await asyncio.sleep(self._link.wait_s(error, next(attempts), self._retries))

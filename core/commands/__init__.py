@@ -1,1 +1,0 @@
-"""The commands that need nothing beyond the base install."""

@@ -1,8 +1,0 @@
-"""What Alembic runs, on the connection that `migrate` gives it."""
-
-from alembic import context
-
-from radiofix.database import VERSION_TABLE
-
-context.configure(context.config.attributes["connection"], version_table=VERSION_TABLE)
-context.run_migrations()

@@ -1,0 +1,1 @@
+"""Child processes, and how MLflow and Prefect are pointed at their stores."""

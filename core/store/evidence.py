@@ -1,0 +1,107 @@
+"""What the flows work out about a site, kept as documents that the API can show without them."""
+
+from typing import TypeVar
+
+from msgspec import Struct
+
+from radiofix.settings import Settings
+from radiofix.store.files import Stamped, Stored, read_document, write_document
+from radiofix.store.sites import site_folder
+from radiofix.types.health import Health
+
+
+class Cell(Struct, frozen=True, array_like=True):
+    """A square of the site: the x and y of its centre, its floor, and a figure."""
+
+    x: float
+    y: float
+    floor: int | None
+    value: float
+
+
+class Landmark(Struct, frozen=True):
+    """An anchor where it is heard best, or a learned zone at its middle."""
+
+    name: str
+    x: float | None
+    y: float | None
+    floor: int | None
+
+
+class Survey(Struct, frozen=True):
+    """What one ingest added. Its id also names its checks' report."""
+
+    id: str
+    time: float
+    tracks: int
+    readings: int
+    such_as: str
+
+
+class SurveyMap(Stamped, frozen=True):
+    dataset: str = ""
+    cell_m: float = 1.0
+    cells: tuple[Cell, ...] = ()  # with the number of scans in each
+    anchors: tuple[Landmark, ...] = ()
+    zones: tuple[Landmark, ...] = ()
+    surveys: tuple[Survey, ...] = ()
+    heights_m: tuple[tuple[int | None, float], ...] = ()  # each floor's mean z, if the survey has any
+
+
+class Showing(Struct, frozen=True):
+    """How one version does on the gate tracks."""
+
+    version: int
+    metrics: dict[str, float]
+    percentiles_m: list[float]  # of the error, from 0 to 100; none for a site without coordinates
+    cells: list[Cell]  # with the mean error in each, in metres
+
+
+class Reason(Struct, frozen=True):
+    passed: bool
+    text: str
+
+
+class Comparison(Stamped, frozen=True):
+    dataset: str
+    time: float
+    cell_m: float
+    version: Showing
+    champion: Showing | None  # None if the site had none, or the version itself was
+    reasons: list[Reason]  # the gate's
+
+    def holds_for(self, dataset: str, champion: int | None) -> bool:
+        beside = self.champion.version if self.champion else None if self.reasons else self.version.version
+        return (self.dataset, beside) == (dataset, champion)
+
+
+class Checkup(Stamped, frozen=True):
+    time: float
+    health: Health
+
+
+class _Current(Stamped, frozen=True):
+    hash: str
+
+
+Evidence = TypeVar("Evidence", SurveyMap, Comparison, Checkup)
+_FILES = {SurveyMap: "survey-map.json", Comparison: "comparisons/{}.json", Checkup: "checkup.json"}
+
+
+def evidence_path(settings: Settings, site: str, kind: type[Evidence], version: int | None = None) -> Stored:
+    return site_folder(settings, site) / _FILES[kind].format(version)
+
+
+def load_evidence(settings: Settings, site: str, kind: type[Evidence], version: int | None = None) -> Evidence | None:
+    path = evidence_path(settings, site, kind, version)
+    return read_document(path, kind) if path.exists() else None
+
+
+def save_evidence(settings: Settings, site: str, evidence: Evidence, version: int | None = None) -> None:
+    write_document(evidence_path(settings, site, type(evidence), version), evidence)
+
+
+def dataset_hash(settings: Settings, site: str) -> str:
+    """That of the current dataset, which tells whether evidence is up to date. It is empty before any survey."""
+    path = site_folder(settings, site) / "dataset.json"
+    return read_document(path, _Current).hash if path.exists() else ""

@@ -1,0 +1,38 @@
+"""Changes to a site's drawn zones, from the command line and the API alike."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from radiofix.errors import InputError, NotFoundError
+from radiofix.settings import Settings
+from radiofix.store.sites import Site, change_site
+from radiofix.types.zones import MAX_ZONES, Zone
+
+
+def draw_zones(settings: Settings, name: str, new: Sequence[Zone]) -> Site:
+    """Each takes the place of any zone of its name on its floor."""
+    replaced = {(one.name, one.floor) for one in new}
+
+    def drawn(site: Site) -> Site:
+        return _with_zones(site, [*(one for one in site.zones if (one.name, one.floor) not in replaced), *new])
+
+    return change_site(settings, name, drawn)
+
+
+def remove_zone(settings: Settings, name: str, zone: str, floor: int | None = None) -> Site:
+    """Without a floor, on every floor."""
+
+    def removed(site: Site) -> Site:
+        kept = [one for one in site.zones if one.name != zone or floor not in (None, one.floor)]
+        if len(kept) == len(site.zones):
+            raise NotFoundError(f"{name!r} has no zone {zone!r}. `radiofix zone list {name}` shows them.")
+        return _with_zones(site, kept)
+
+    return change_site(settings, name, removed)
+
+
+def _with_zones(site: Site, zones: Sequence[Zone]) -> Site:
+    if len(zones) > MAX_ZONES:
+        raise InputError(f"A site has at most {MAX_ZONES:,} drawn zones.")
+    return msgspec.structs.replace(site, zones=tuple(zones))

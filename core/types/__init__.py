@@ -1,0 +1,1 @@
+"""Plain values that every part shares. Nothing here reads or writes anything."""

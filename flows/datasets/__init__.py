@@ -1,0 +1,1 @@
+"""Immutable sets of tracks, their splits, and their export."""

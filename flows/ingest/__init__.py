@@ -1,0 +1,1 @@
+"""From a table of readings to a checked part of a dataset."""

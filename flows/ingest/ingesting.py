@@ -1,0 +1,64 @@
+"""Ingest, as plain functions: read, check, store."""
+
+import tempfile
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from radiofix.errors import RefusedError
+from radiofix.flows.datasets.manifests import add_tracks, checks_folder, current_dataset
+from radiofix.flows.ingest.checks import check_survey
+from radiofix.settings import Settings
+from radiofix.store.files import Stored
+from radiofix.store.sites import save_site, site_or_new
+from radiofix.types.geography import Tie
+
+
+class Ingested(msgspec.Struct, frozen=True, kw_only=True):
+    site: str
+    dataset: str
+    tracks: int  # in the dataset
+    new_tracks: int
+    readings: int  # sound ones in the files
+    anchors: int
+    rare_anchors: int
+    out_of_order: int
+    set_aside: dict[str, int]
+    report: "Stored | None"  # the Data Docs and the readings set aside; None when nothing was new
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.site}: {self.readings:,} readings of {self.anchors} anchors; {self.new_tracks} new tracks, "
+            f"{self.tracks} in the dataset {self.dataset}."
+        ]
+        lines += [f"Set aside {count:,} readings: {reason}." for reason, count in self.set_aside.items()]
+        lines += [f"The checks' report is in {self.report}."] if self.report else []
+        return "\n".join(lines)
+
+
+def check_and_store(settings: Settings, name: str, readings: pd.DataFrame, tie: Tie | None = None) -> Ingested:
+    """`tie` is what turned the survey's degrees into metres. A site with no frame yet takes it as its own."""
+    site = site_or_new(settings, name)
+    if tie and not site.tie and current_dataset(settings, name).tracks:
+        raise RefusedError(
+            f"The files are in latitude and longitude, and {name!r} has a survey that is not. Say where that one lies "
+            f"with `radiofix site tie {name}`."
+        )
+    with tempfile.TemporaryDirectory() as report:
+        checked = check_survey(readings, site, Path(report))
+        if tie and not site.tie:
+            save_site(settings, site := msgspec.structs.replace(site, tie=tie))
+        dataset, added = add_tracks(settings, site, checked.readings, Path(report))
+    return Ingested(
+        site=name,
+        dataset=dataset.hash,
+        tracks=len(dataset.used),
+        new_tracks=len(added),
+        readings=int(checked.readings["anchor"].count()),
+        anchors=checked.readings["anchor"].nunique(),
+        rare_anchors=checked.rare_anchors,
+        out_of_order=checked.out_of_order,
+        set_aside=checked.set_aside,
+        report=checks_folder(settings, name, added[0].part) if added else None,
+    )

@@ -1,0 +1,1 @@
+"""From a dataset to a registered version, through the gate, to the champion."""

@@ -1,0 +1,119 @@
+"""The Prefect flows from a site's dataset to a registered version, and through the gate."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from radiofix.flows.datasets.manifests import Dataset, Splits, current_dataset, load_dataset, load_splits
+from radiofix.flows.ingest.survey_map import map_survey
+from radiofix.flows.ingest.uploads import ingest_uploads, uploads_waiting
+from radiofix.flows.orchestration.prefect_setup import flow, step
+from radiofix.flows.readers.hints import Hints
+from radiofix.flows.reports.evaluation import REPORT_FILE
+from radiofix.flows.training import promotion
+from radiofix.flows.training import register as training
+from radiofix.flows.training.choice import better_method
+from radiofix.flows.training.recipes import Recipe, recipe_of
+from radiofix.flows.training.register import Trained
+from radiofix.flows.training.registry import Registry, Run
+from radiofix.models.inference.card import with_successors
+from radiofix.models.methods import DEFAULT_METHOD, method_options
+from radiofix.models.training.fitting import Fitted, fit_model
+from radiofix.models.training.options import MethodOptions
+from radiofix.progress import note
+from radiofix.runtime.frameworks import MODEL_FILES
+from radiofix.settings import Settings
+
+
+@dataclass
+class Trainer:
+    """The steps that train on one dataset of one site."""
+
+    registry: Registry
+    dataset: Dataset
+    successors: dict[str, str]
+
+    @classmethod
+    def for_site(cls, site: str, paths: list[Path] | None = None, hints: Hints | None = None) -> "Trainer":
+        """On the current dataset, once it has taken in `paths` and any uploaded surveys."""
+        settings = Settings.load()
+        if paths:
+            from radiofix.flows.ingest.flow import ingest_flow  # Great Expectations takes seconds to import
+
+            note(str(ingest_flow(site, paths, announce=False, hints=hints)))
+        if uploads_waiting(settings, site):
+            note(str(step("ingest uploads", ingest_uploads)(settings, site)))
+        registry = Registry(settings, site)
+        map_survey(settings, site)
+        return cls(registry, current_dataset(settings, site), registry.config.successors)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without its splits, which a Dask worker loads for itself."""
+        return Trainer, (self.registry, self.dataset, self.successors)
+
+    @cached_property
+    def splits(self) -> Splits:
+        return step("load", load_splits)(self.registry.settings, self.registry.site, self.dataset, self.successors)
+
+    def recipe(self, method: str, options: MethodOptions) -> Recipe:
+        return Recipe(self.dataset.hash, self.successors, method, msgspec.structs.asdict(options))
+
+    def fit(self, method: str, options: MethodOptions, scratch: Path) -> Fitted:
+        splits = self.splits
+        fitted = step("fit", fit_model)(
+            method, options, splits.train, splits.validation, splits.bin_s, scratch / MODEL_FILES
+        )
+        with_successors(fitted.folder, self.successors)
+        return fitted
+
+    def register(self, run: Run, fitted: Fitted, recipe: Recipe) -> Trained:
+        note(f"Evaluating and registering {recipe.method}.")
+        training.log_inputs(self.registry, run, self.dataset, recipe)
+        title = f"{self.registry.site}: {recipe.method}"
+        metrics = step("evaluate", training.evaluate)(run, title, fitted, self.splits)
+        version = step("register", training.register)(self.registry, run, fitted, recipe)
+        reason, report = f"Version {version} is registered.", run.artifact(REPORT_FILE)
+        return Trained(
+            version, recipe.method, False, metrics, fitted.validation, reason, report, fitted.training_s, fitted.size_mb
+        )
+
+    def train(self, method: str, options: MethodOptions, parent: str | None = None) -> Trained:
+        note(f"Training {method} on {len(self.splits.train):,} scans.")
+        with self.registry.run(method, parent=parent) as run, tempfile.TemporaryDirectory() as scratch:
+            return self.register(run, self.fit(method, options, Path(scratch)), self.recipe(method, options))
+
+    def offer(self, trained: Trained, promote: bool = True, who: str | None = None) -> Trained:
+        decision = step("gate", promotion.offer)(self.registry, trained.version, promote, who)
+        return msgspec.structs.replace(trained, promoted=decision.promoted, reason=str(decision))
+
+
+@flow(name="train", flow_run_name="train-{site}", persist_result=False)
+def train_flow(
+    site: str,
+    paths: list[Path] | None = None,
+    method: str | None = None,
+    changes: dict[str, str] | None = None,
+    paper: bool = False,
+    promote: bool = True,
+    hints: Hints | None = None,
+) -> Trained:
+    trainer = Trainer.for_site(site, paths, hints)
+    first = method or DEFAULT_METHOD
+    trained = trainer.train(first, method_options(first, changes or {}, paper))
+    if not (method or changes):  # `--set` keys belong to one method
+        rival = step("choose", better_method)(trained.validation, trainer.splits)
+        if rival:
+            note(f"{rival} does clearly better than {first} on the validation tracks.")
+            trained = trainer.train(rival, method_options(rival, {}))
+    return trainer.offer(trained, promote)
+
+
+@flow(name="rebuild", flow_run_name="rebuild-{site}-{version}", persist_result=False)
+def rebuild_flow(site: str, version: int) -> Trained:
+    registry = Registry(Settings.load(), site)
+    recipe = recipe_of(registry, registry.version(version))
+    trainer = Trainer(registry, load_dataset(registry.settings, site, recipe.dataset), recipe.successors)
+    return trainer.train(recipe.method, recipe.options)

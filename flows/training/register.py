@@ -1,0 +1,74 @@
+"""Training, as plain functions: fit, judge, register."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+import radiofix
+from radiofix.flows.datasets.manifests import Dataset, Splits, checks_folder, manifest_path
+from radiofix.flows.pyfunc import save_pyfunc
+from radiofix.flows.reports.evaluation import REPORT_FILE, evaluation_page
+from radiofix.flows.training.recipes import RECIPE_FILE, Recipe
+from radiofix.flows.training.registry import GATE, Registry, Run
+from radiofix.models.evaluation.metrics import Metrics, measure
+from radiofix.models.inference.locator import ALL_CORES, Locator
+from radiofix.models.training import fitting
+from radiofix.models.training.fitting import Fitted
+from radiofix.store.files import FORMAT_VERSION, Stored
+
+
+class Trained(msgspec.Struct, frozen=True):
+    version: int
+    model: str
+    promoted: bool
+    metrics: Metrics  # on the gate tracks
+    validation: Metrics
+    reason: str
+    report: Stored
+    training_s: float
+    size_mb: float
+
+    def __str__(self) -> str:
+        return f"{self.model} on the gate tracks:\n{self.metrics}\nThe report is in {self.report}.\n{self.reason}"
+
+
+def code_version() -> str:
+    """The release, and a hash of the source that fits models, which also tells unreleased changes apart."""
+    source = b"".join(path.read_bytes() for path in sorted(Path(fitting.__file__).parents[1].rglob("*.py")))
+    return f"{radiofix.__version__}+{hashlib.sha256(source).hexdigest()[:8]}"
+
+
+def log_inputs(registry: Registry, run: Run, dataset: Dataset, recipe: Recipe) -> None:
+    settings, site = registry.settings, registry.site
+    run.log_parameters({"method": recipe.method, **recipe.settings})
+    run.log_text(msgspec.json.encode(recipe).decode(), RECIPE_FILE)
+    run.log_dataset(site, dataset.hash, manifest_path(settings, site, dataset.hash))
+    for part in dataset.parts:
+        run.log_files(checks_folder(settings, site, part), f"checks/{part}")
+
+
+def evaluate(run: Run, title: str, fitted: Fitted, splits: Splits) -> Metrics:
+    """Log the curves, the figures of both held-out splits and the report. Gives the gate's figures."""
+    locator = Locator(fitted.folder, threads=ALL_CORES)
+    estimates = locator.follow(splits.gate)
+    gate = measure(estimates, splits.gate)
+    run.log_metrics([epoch.known() for epoch in fitted.curve])
+    run.log_metrics([fitted.validation.known()], "validation_")
+    run.log_metrics([gate.known()], GATE)
+    run.log_text(evaluation_page(title, "the gate tracks", estimates, splits.gate, fitted.curve), REPORT_FILE)
+    return gate
+
+
+def register(registry: Registry, run: Run, fitted: Fitted, recipe: Recipe) -> int:
+    model = fitted.folder.with_name("model")
+    save_pyfunc(fitted.folder, model)
+    tags = {
+        "method": recipe.method,
+        "dataset": recipe.dataset,
+        "seed": str(recipe.settings["seed"]),
+        "recipe": recipe.digest,
+        "code_version": code_version(),
+        "format_version": str(FORMAT_VERSION),
+    }
+    return registry.register(run, model, tags)

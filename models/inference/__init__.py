@@ -1,0 +1,1 @@
+"""Running a stored model, with ONNX Runtime and without torch."""

@@ -1,0 +1,73 @@
+"""What keeps one caller, or all of them together, from using up the server."""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from radiofix.db.connections import Database
+from radiofix.errors import ApiError
+from radiofix.store.sites import Site
+
+MAX_HELD_BYTES = 48 << 20  # of request bodies at once; decoded, they take about ten times as much
+MAX_STREAMS = 200
+
+
+class Rates:
+    """A token bucket for each token, holding one second of requests."""
+
+    def __init__(self, per_s: int) -> None:
+        self.per_s = per_s
+        self._full_at: dict[str, float] = {}
+
+    def admit(self, token_id: str) -> None:
+        now = time.monotonic()
+        full_at = max(now, self._full_at.get(token_id, now))
+        if full_at - now >= 1:
+            raise ApiError(429, f"This token is over its limit of {self.per_s:,} requests a second. Slow down.")
+        self._full_at[token_id] = full_at + 1 / self.per_s
+
+
+class Allowance:
+    """So much of something, taken and given back on the event loop."""
+
+    def __init__(self, limit: int, refusal: str) -> None:
+        self.limit, self.refusal, self.taken = limit, refusal, 0
+
+    def take(self, amount: int) -> None:
+        if self.taken + amount > self.limit:
+            raise ApiError(503, self.refusal)
+        self.taken += amount
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self.take(1)
+        try:
+            yield
+        finally:
+            self.taken -= 1
+
+
+class DeviceLimit:
+    """Counting a site's devices is slow, so an upper bound is kept, and they are counted only when it is too high."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._at_most: dict[str, int] = {}
+
+    def admit(self, site: Site, devices: Collection[str]) -> None:
+        at_most = self._at_most.get(site.name, site.max_devices) + len(devices)
+        if at_most > site.max_devices:
+            query = "SELECT 1 FROM devices WHERE site = ? AND device = ?"
+            new = sum(not self._database.execute(query, (site.name, device)).fetchone() for device in devices)
+            if not new and site.name in self._at_most:
+                return
+            at_most = (
+                new + self._database.execute("SELECT count(*) FROM devices WHERE site = ?", (site.name,)).fetchone()[0]
+            )
+            if new and at_most > site.max_devices:
+                raise ApiError(
+                    422,
+                    f"A new `device` would pass the site's limit of {site.max_devices:,}. Erase some, or raise it with "
+                    f"`radiofix site set {site.name} max_devices=...`.",
+                )
+        self._at_most[site.name] = at_most

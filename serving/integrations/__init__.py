@@ -1,0 +1,1 @@
+"""Other systems' protocols: FIND3, MQTT, Home Assistant and Prefect."""

@@ -1,0 +1,1 @@
+"""From a request's scans or readings to positions."""

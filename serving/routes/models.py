@@ -1,0 +1,126 @@
+"""A site's models and their evidence, and the jobs that change them."""
+
+import asyncio
+import re
+from uuid import UUID
+
+from msgspec import Struct
+
+from radiofix.errors import InputError, NotFoundError
+from radiofix.runtime.frameworks import CHAMPION
+from radiofix.runtime.versions import Version
+from radiofix.serving.http.calls import ADMINS, READERS, Call, Route
+from radiofix.serving.integrations.prefect import Jobs, prefect_address
+from radiofix.store.evidence import Checkup, Comparison, dataset_hash, load_evidence
+from radiofix.store.files import files_under, replacing
+from radiofix.store.journal import Decision, load_journal
+from radiofix.types.jobs import UPLOAD_ID, Ingest, Job, Order, Schedule, VersionNumber, uploads_folder
+
+MAX_FILE_NAME_BYTES = 200
+
+
+class ModelsReply(Struct):
+    versions: list[Version]
+    journal: list[Decision]  # oldest first
+    rollback_to: int | None
+    dataset: str  # the current one
+
+
+class ComparisonReply(Struct):
+    comparison: Comparison | None
+    current: bool  # whether it is of today's dataset and champion; if not, a `compare` job renews it
+
+
+class CheckupReply(Struct):
+    checkup: Checkup | None
+
+
+class JobsReply(Struct):
+    jobs: list[Job]
+
+
+class ScheduleReply(Struct):
+    schedule: Schedule | None
+
+
+class Uploaded(Struct):
+    size_bytes: int
+
+
+async def models(call: Call) -> ModelsReply:
+    """The versions with their metrics and aliases, and who promoted, refused or rolled back what."""
+    versions = await asyncio.to_thread(call.worker.registry.versions, call.site.name)
+    champion = next((version.version for version in versions if CHAMPION in version.aliases), None)
+    journal = await call.on_site(load_journal, champion)
+    before = journal.before({version.version for version in versions} - {champion})
+    return ModelsReply(versions, list(journal.decisions), before, await call.on_site(dataset_hash))
+
+
+async def comparison(call: Call) -> ComparisonReply:
+    """A version beside the champion on the gate tracks: error percentiles, an error map and the gate's reasons."""
+    found = await call.on_site(load_evidence, Comparison, call.path_as("version", VersionNumber))
+    champions = await asyncio.to_thread(call.worker.registry.champions)
+    dataset = await call.on_site(dataset_hash)
+    return ComparisonReply(found, bool(found and found.holds_for(dataset, champions.get(call.site.name))))
+
+
+async def health(call: Call) -> CheckupReply:
+    """The latest check for drift, with the reference tags and the shadow."""
+    return CheckupReply(await call.on_site(load_evidence, Checkup))
+
+
+async def schedule(call: Call) -> ScheduleReply:
+    """When the site retrains by itself. A `reschedule` job changes it."""
+    async with Jobs.of(call.worker.settings, call.site.name) as site_jobs:
+        return ScheduleReply(await site_jobs.schedule())
+
+
+async def upload(call: Call) -> Uploaded:
+    """Add a survey file to an upload, whose id the caller makes up. An `ingest` job then reads them all."""
+    name = call.path["name"]
+    if not re.fullmatch(UPLOAD_ID, call.path["upload"]):
+        raise InputError("An upload's id has up to 64 letters, digits, '-' and '_'.")
+    if not (re.fullmatch(r"[^./\\][^/\\]*", name) and name.isprintable() and len(name.encode()) <= MAX_FILE_NAME_BYTES):
+        raise InputError(f"A file's name has up to {MAX_FILE_NAME_BYTES} bytes, no slash, and no dot at its start.")
+    await prefect_address(call.worker.settings)  # without jobs, nothing would ever read the file or remove it
+
+    def store() -> None:
+        with replacing(uploads_folder(call.worker.settings, call.site.name) / call.path["upload"] / name) as draft:
+            draft.write_bytes(call.input)
+
+    await asyncio.to_thread(store)
+    return Uploaded(len(call.input))
+
+
+async def start_job(call: Call) -> Job:
+    """Ingest, train, retrain, promote, roll back, compare, check or reschedule, as a Prefect run."""
+    async with Jobs.of(call.worker.settings, call.site.name) as site_jobs:
+        if isinstance(call.input, Ingest):
+            folder = uploads_folder(call.worker.settings, call.site.name) / call.input.upload
+            if not await asyncio.to_thread(files_under, folder):
+                raise NotFoundError(f"The upload {call.input.upload!r} has no files. Send them first.")
+        return await site_jobs.start(call.input, f"{call.grant.name or 'token'} ({call.grant.id})")
+
+
+async def jobs(call: Call) -> JobsReply:
+    """The latest jobs, newest first."""
+    async with Jobs.of(call.worker.settings, call.site.name) as site_jobs:
+        return JobsReply(await site_jobs.latest())
+
+
+async def job(call: Call) -> Job:
+    """A job's progress or outcome."""
+    async with Jobs.of(call.worker.settings, call.site.name) as site_jobs:
+        return await site_jobs.find(str(call.path_as("id", UUID)))
+
+
+MODEL_ROUTES = [
+    Route("GET", "models", READERS, models, ModelsReply),
+    Route("GET", "models/{version}/comparison", READERS, comparison, ComparisonReply),
+    Route("GET", "health", READERS, health, CheckupReply),
+    Route("GET", "schedule", READERS, schedule, ScheduleReply),
+    Route("PUT", "uploads/{upload}/{name}", ADMINS, upload, Uploaded, bytes),
+    Route("POST", "jobs", ADMINS, start_job, Job, Order),
+    Route("GET", "jobs", READERS, jobs, JobsReply),
+    Route("GET", "jobs/{id}", READERS, job, Job),
+]

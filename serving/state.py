@@ -1,0 +1,122 @@
+"""What one API process holds."""
+
+import asyncio
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from typing import Concatenate, ParamSpec, TypeVar
+
+from radiofix.db.connections import Database, connect
+from radiofix.serving.champions import Champions
+from radiofix.serving.http.access import Access
+from radiofix.serving.http.limits import MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
+from radiofix.serving.known_sites import known_sites
+from radiofix.serving.live.background import Duties
+from radiofix.serving.live.changes import Changes, ValkeyChanges
+from radiofix.serving.live.latest import Board
+from radiofix.serving.monitoring import log
+from radiofix.serving.positioning.batch import MAX_WAITING, OVERLOADED, Batcher
+from radiofix.serving.positioning.join import Joiner
+from radiofix.serving.positioning.locate import locate_all
+from radiofix.serving.positioning.record import Recorder
+from radiofix.serving.registries import FolderRegistry, Registry
+from radiofix.settings import Settings
+from radiofix.store.live.retention import expire
+from radiofix.store.sites import Site
+from radiofix.types.scans import DevicePosition
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+STREAM_POLL_S = 0.5
+MODEL_TURNS = 32  # large requests that hold their windows at once, each a few megabytes
+EXPIRE_S = 3600.0
+
+
+class Worker:
+    def __init__(self, settings: Settings, registry: Registry) -> None:
+        self.settings, self.registry = settings, registry
+        self.picture_turn = asyncio.Lock()  # a plan takes up to 200 MB to decode
+        self.champions = Champions(settings, registry)
+        on_the_loop = connect(settings)  # for single look-ups by key
+        self.access, self.devices = Access(settings, on_the_loop, self.champions), DeviceLimit(on_the_loop)
+        self.rates = Rates(settings.rate_limit)
+        self.bodies, self._queued = Allowance(MAX_HELD_BYTES, OVERLOADED), Allowance(MAX_WAITING, OVERLOADED)
+        self.streams = Allowance(MAX_STREAMS, f"{MAX_STREAMS} streams are open, which is the limit. Close one.")
+        # Writes wait for the disk and long reads would hold up requests, so each has a thread and a connection.
+        self.writer, self._reader = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "reader")
+        self._reading = connect(settings)
+        self.changes = ValkeyChanges(settings.valkey_url) if settings.valkey_url else Changes()
+        self.recorder = Recorder(connect(settings), self.champions, self.changes)
+        self.locating = Batcher(locate_all)
+        self.model_thread, self.model_turns = ThreadPoolExecutor(1, "model"), asyncio.Semaphore(MODEL_TURNS)
+        self.recording = Batcher(self.recorder.record, self.writer)
+        joiner = Joiner(self.recorder)
+        self.joining = Batcher(joiner.record, self.writer)
+        self._boards: dict[str, Board] = defaultdict(lambda: Board(self.changes))
+        self._snapshots: dict[str, tuple[float, asyncio.Future[list[DevicePosition]]]] = {}
+        self._closing = threading.Event()
+        self.champions.start()
+        self._duties = Duties(settings, lambda job: self.writer.submit(joiner.record, [job]).result())
+        threading.Thread(target=self._expire, daemon=True, name="retention").start()
+
+    async def read(
+        self,
+        query: Callable[Concatenate[Database, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        with self._queued.held():
+            return await asyncio.wrap_future(self._reader.submit(query, self._reading, *args, **kwargs))
+
+    async def write(
+        self,
+        change: Callable[Concatenate[Database, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        with self._queued.held():
+            return await asyncio.wrap_future(self.writer.submit(change, self.recorder.database, *args, **kwargs))
+
+    async def snapshot(self, site: Site) -> list[DevicePosition]:
+        """The latest positions as of a moment ago, read once for all of a site's streams."""
+        taken_s, positions = self._snapshots.get(site.name, (0.0, None))
+        if positions is None or (positions.done() and time.monotonic() - taken_s >= STREAM_POLL_S):
+            positions = asyncio.ensure_future(self.read(self._boards[site.name].refresh, site))
+            self._snapshots[site.name] = time.monotonic(), positions
+        return await asyncio.shield(positions)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._duties.close()
+        self.champions.stop()
+        for thread in (self.writer, self._reader, self.model_thread):
+            thread.shutdown()
+        self.changes.close()
+        for database in (self._reading, self.recorder.database):
+            database.close()
+
+    def _expire(self) -> None:
+        """Here, so that scans expire wherever they are stored: under `serve` and in a Bento too.
+
+        Only a Bento's own site gets the default. Any other whose settings are out of sight may keep scans for longer.
+        """
+        known = known_sites(self.settings)
+        bundled = self.registry.champions() if isinstance(self.registry, FolderRegistry) else {}
+        while not self._closing.is_set():
+            with _expiring(), closing(connect(self.settings)) as database:
+                for name in {*known.names(), *bundled}:
+                    with _expiring(site=name):
+                        expire(database, known.load_or_new(name) if name in bundled else known.load(name))
+            self._closing.wait(EXPIRE_S)
+
+
+@contextmanager
+def _expiring(**fields: str) -> Iterator[None]:
+    """A failure must end neither the other sites' turn nor the thread."""
+    try:
+        yield
+    except Exception:
+        log.exception("Old scans could not be removed", extra={"fields": fields})
