@@ -14,6 +14,7 @@ from radiofix import __version__
 from radiofix.models.inference.locator import ALL_CORES, Estimates, Locator
 from radiofix.types.scans import Position
 
+_KINDS = {**dict.fromkeys(["status", "zone", "runner_up_zone", "building"], "string"), "moving": "boolean"}
 SIGNATURE = ModelSignature(
     inputs=Schema(
         [
@@ -24,7 +25,7 @@ SIGNATURE = ModelSignature(
     ),
     outputs=Schema(
         [
-            ColSpec("string" if name.endswith(("status", "zone")) else "double", name, required=name == "status")
+            ColSpec(_KINDS.get(name, "double"), name, required=name == "status")
             for name in Position.__struct_fields__
         ]
     ),

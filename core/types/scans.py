@@ -16,6 +16,7 @@ MAX_SCANS = 10_000  # in one track or one request
 MAX_ANCHORS = 2_000  # in one scan
 MAX_READINGS = 50_000  # in one request
 MAX_NAME_CHARS = 200
+MAX_STEP_M = 100_000.0  # between two scans; more is a position, and no displacement
 LATEST_TIME_S = 1e10  # the year 2286: anything later is a time in milliseconds
 
 _MAC = re.compile(r"[0-9a-f]{2}([:\-. ]?[0-9a-f]{2}){5}")
@@ -23,6 +24,11 @@ _MAC = re.compile(r"[0-9a-f]{2}([:\-. ]?[0-9a-f]{2}){5}")
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 Time = Annotated[float, Meta(ge=0, le=LATEST_TIME_S)] | datetime
 Rssi = Annotated[dict[str, float | None], Meta(max_length=MAX_ANCHORS, description="dBm by anchor id")]
+Ages = Annotated[
+    dict[str, Annotated[float, Meta(ge=0, le=LATEST_TIME_S)]],
+    Meta(max_length=MAX_ANCHORS, description="Seconds since each anchor was last heard"),
+]
+Step = Annotated[float, Meta(ge=-MAX_STEP_M, le=MAX_STEP_M)]
 
 
 def anchor_id(text: str) -> str:
@@ -49,6 +55,8 @@ class Truth(Struct, omit_defaults=True, gc=False):
 class Scan(Struct, kw_only=True, omit_defaults=True, gc=False):
     rssi: Rssi
     time: Time | None = None
+    age_s: Ages | None = None  # phones repeat old readings; an anchor that is left out was heard just now
+    moved_m: tuple[Step, Step] | None = None  # east and north since the device's previous scan
 
 
 class DeviceScan(Scan, kw_only=True, omit_defaults=True):
@@ -98,6 +106,8 @@ class Position(Struct, kw_only=True, gc=False):
     zone_probability: float | None = None
     runner_up_zone: str | None = None
     runner_up_zone_probability: float | None = None
+    building: str | None = None
+    moving: bool | None = None
 
 
 class DevicePosition(Position, kw_only=True):
@@ -119,8 +129,9 @@ class LocateReply(Struct):
     positions: list[Position]
 
 
-class ScansRequest(Struct):
+class ScansRequest(Struct, omit_defaults=True):
     scans: Annotated[list[DeviceScan], Meta(max_length=MAX_SCANS)]
+    sent: Time | None = None  # the sender's clock as it sends, by which the server corrects a clock that is wrong
 
 
 class ScansReply(Struct):

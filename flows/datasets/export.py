@@ -22,8 +22,11 @@ from radiofix.types.geography import Tie
 from radiofix.types.scans import DevicePosition
 
 BLOCK_ROWS = 100_000
-_TEXT = ("status", "zone", "runner_up_zone", "device")
-_WHOLE = ("floor", "runner_up_floor")
+_KINDS = {  # of the columns that hold no floats
+    **dict.fromkeys(["status", "zone", "runner_up_zone", "device", "building"], "string"),
+    **dict.fromkeys(["floor", "runner_up_floor"], "Int64"),
+    "moving": "boolean",
+}
 
 Tables = Iterable[pd.DataFrame]  # at least one, all with the same columns
 
@@ -83,7 +86,7 @@ def write_tables(tables: Tables, path: Path, site: Site) -> int:
 def _table(positions: list[DevicePosition]) -> pd.DataFrame:
     fields = DevicePosition.__struct_fields__
     table = pd.DataFrame(map(msgspec.structs.astuple, positions), columns=fields)
-    kinds = {name: "string" if name in _TEXT else "Int64" if name in _WHOLE else "float64" for name in fields}
+    kinds = {name: _KINDS.get(name, "float64") for name in fields}
     return table.astype(kinds)[list(dict.fromkeys(["device", "time", *fields]))]
 
 
