@@ -1,15 +1,15 @@
 // Signs in, draws the bar, and shows the page that the address names: #/SITE/PAGE.
 
-import { call, siteApi } from "./api.js";
-import { button, el, empty, fill, select } from "./dom.js";
-import { setServerTime } from "./format.js";
-import { healthPage } from "./health.js";
-import { livePage } from "./live.js";
-import { modelsPage } from "./models.js";
-import { setupPage } from "./setup.js";
-import { signInPage } from "./signin.js";
-import { sitesPage } from "./sites.js";
-import { surveyPage } from "./survey.js";
+import { call, siteApi } from "./server/api.js";
+import { button, el, empty, fill, select } from "./ui/dom.js";
+import { setServerTime } from "./ui/format.js";
+import { healthPage } from "./health/page.js";
+import { livePage } from "./live/page.js";
+import { modelsPage } from "./models/page.js";
+import { setupPage } from "./setup/page.js";
+import { signInPage } from "./shell/signin.js";
+import { sitesPage } from "./shell/sites.js";
+import { surveyPage } from "./survey/page.js";
 
 const PAGES = {
   live: ["Live", livePage],

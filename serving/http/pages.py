@@ -19,7 +19,7 @@ _POLICY = (
 
 
 async def page(call: ServerCall) -> Content:
-    if (path := _files().get(call.path.get("name", "index.html"))) is None:
+    if (path := _files().get(call.path.get("page", "index.html"))) is None:
         raise ApiError(404, "The console has no such file.")
     content, packed, tag = _read(path)
     headers = [(b"content-security-policy", _POLICY), (b"etag", tag), (b"vary", b"accept-encoding")]
@@ -34,7 +34,9 @@ async def page(call: ServerCall) -> Content:
 @cache
 def _files() -> dict[str, Path]:
     leaflet = Path(str(distribution("XStatic-Leaflet").locate_file("xstatic/pkg/leaflet/data")))
-    return {path.name: path for path in (*CONSOLE_FOLDER.iterdir(), leaflet / "leaflet.js", leaflet / "leaflet.css")}
+    own = (path for path in CONSOLE_FOLDER.rglob("*") if path.suffix in _MEDIA)
+    files = {path.relative_to(CONSOLE_FOLDER).as_posix(): path for path in own}
+    return files | {name: leaflet / name for name in ("leaflet.js", "leaflet.css")}
 
 
 @cache
@@ -43,4 +45,4 @@ def _read(path: Path) -> tuple[bytes, bytes, bytes]:
     return content, gzip.compress(content, 6), b'W/"%s"' % hashlib.sha256(content).hexdigest()[:16].encode()
 
 
-PAGES = [Route("GET", path, (), page, bytes, media="*/*") for path in ("/", "/console/{name}")]
+PAGES = [Route("GET", path, (), page, bytes, media="*/*") for path in ("/", "/console/{page}")]

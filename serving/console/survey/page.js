@@ -1,11 +1,11 @@
 // Surveying by tapping: carry a collector or a tag, and say on the map where it is.
 
-import { call, every, onLoopback } from "./api.js";
-import { button, dialog, el, empty, field, fill, more, note, numberInput, row, select, toast } from "./dom.js";
-import { FloorMap } from "./floormap.js";
-import { clock, plural } from "./format.js";
-import { siteDetails } from "./jobs.js";
-import { disc, floorOf, line, paintCoverage, paintPicked, shape } from "./paint.js";
+import { call, every, onLoopback } from "../server/api.js";
+import { button, dialog, el, empty, field, fill, more, note, numberInput, row, select, toast } from "../ui/dom.js";
+import { FloorMap } from "../map/floormap.js";
+import { clock, plural } from "../ui/format.js";
+import { siteDetails } from "../server/jobs.js";
+import { disc, floorOf, line, paintCoverage, paintPicked, shape } from "../map/paint.js";
 import { Recorder } from "./recorder.js";
 
 const LISTED = 5;

@@ -1,5 +1,5 @@
-import { call } from "./api.js";
-import { badge, card, el, empty, field, fill, form, note, row, submit } from "./dom.js";
+import { call } from "../server/api.js";
+import { badge, card, el, empty, field, fill, form, note, row, submit } from "../ui/dom.js";
 
 export function sitesPage(view, { admin, session }, sites) {
   const mayAdd = admin && !session.grant.site;

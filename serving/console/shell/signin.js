@@ -1,5 +1,5 @@
-import { call } from "./api.js";
-import { card, el, field, fill, form, note, submit } from "./dom.js";
+import { call } from "../server/api.js";
+import { card, el, field, fill, form, note, submit } from "../ui/dom.js";
 
 export function signInPage(view, problem, done) {
   const token = el("input", { name: "token", type: "password", required: true, autocomplete: "current-password" });

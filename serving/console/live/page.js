@@ -1,12 +1,12 @@
 // The live map, with the list of devices beside it.
 
-import { every, sleep } from "./api.js";
-import { Device, paintDevices } from "./devices.js";
-import { badge, button, checkbox, el, empty, fill, note, row, stat } from "./dom.js";
-import { FloorMap } from "./floormap.js";
-import { ago, clock, count, metres, plural } from "./format.js";
-import { siteDetails } from "./jobs.js";
-import { floorOf, paintCoverage } from "./paint.js";
+import { every, sleep } from "../server/api.js";
+import { Device, paintDevices } from "./markers.js";
+import { badge, button, checkbox, el, empty, fill, note, row, stat } from "../ui/dom.js";
+import { FloorMap } from "../map/floormap.js";
+import { ago, clock, count, metres, plural } from "../ui/format.js";
+import { siteDetails } from "../server/jobs.js";
+import { floorOf, paintCoverage } from "../map/paint.js";
 import { replayBar } from "./replay.js";
 
 const LISTED = 50;

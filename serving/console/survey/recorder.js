@@ -1,9 +1,9 @@
 // One visit at a time: from the first tap, through a live count of what is heard, to saving it.
 
-import { newId, sleep } from "./api.js";
-import { button, el, prose, toast } from "./dom.js";
-import { nowS, plural } from "./format.js";
-import { floorOf } from "./paint.js";
+import { newId, sleep } from "../server/api.js";
+import { button, el, prose, toast } from "../ui/dom.js";
+import { nowS, plural } from "../ui/format.js";
+import { floorOf } from "../map/paint.js";
 
 const MIN_LEG_S = 0.5; // two taps closer together are a slip of the finger
 const UPLOAD_S = 1.5; // for the collector's last second to arrive

@@ -1,12 +1,12 @@
 // Set-up: the steps from an empty site to a model, beside the map.
 
 import { collectorsPart } from "./collectors.js";
-import { badge, el, fill } from "./dom.js";
+import { badge, el, fill } from "../ui/dom.js";
 import { filesPart } from "./files.js";
-import { FloorMap } from "./floormap.js";
-import { siteDetails } from "./jobs.js";
-import { paintCoverage, paintPicked } from "./paint.js";
-import { Picker } from "./picker.js";
+import { FloorMap } from "../map/floormap.js";
+import { siteDetails } from "../server/jobs.js";
+import { paintCoverage, paintPicked } from "../map/paint.js";
+import { Picker } from "../map/picker.js";
 import { plansPart } from "./plans.js";
 import { zonesPart } from "./zones.js";
 

@@ -1,6 +1,6 @@
 // Devices on the map: each glides to its latest position, with its error radius and its trail.
 
-import { disc, floorOf, label, line, shape } from "./paint.js";
+import { disc, floorOf, label, line, shape } from "../map/paint.js";
 
 const PALETTE = ["#2458d3", "#d9480f", "#0b8a6f", "#b0309b", "#a87400", "#0b7fab", "#6741d9", "#c92a4b"];
 const STALE = "#8b95a5";

@@ -1,10 +1,10 @@
 // Models: the versions, one of them beside the champion, and the moves between them.
 
-import { onLoopback } from "./api.js";
-import { ask, badge, button, card, checkbox, el, empty, field, fill, note, outLink, prose, row, table } from "./dom.js";
+import { onLoopback } from "../server/api.js";
+import { ask, badge, button, card, checkbox, el, empty, field, fill, note, outLink, prose, row, table } from "../ui/dom.js";
 import { evidenceCard, FIGURES } from "./evidence.js";
-import { date } from "./format.js";
-import { jobPanel, noJobs } from "./jobs.js";
+import { date } from "../ui/format.js";
+import { jobPanel, noJobs } from "../server/jobs.js";
 import { scheduleCard, trainingButtons } from "./training.js";
 
 const LISTED_FIGURES = ["mean_m", "p95_m", "floor_accuracy", "zone_accuracy"];

@@ -1,8 +1,8 @@
 // Starts the flows' jobs, and shows their progress.
 
 import { sleep } from "./api.js";
-import { badge, el, fill, note, outLink, prose, row, toast } from "./dom.js";
-import { ago, nowS } from "./format.js";
+import { badge, el, fill, note, outLink, prose, row, toast } from "../ui/dom.js";
+import { ago, nowS } from "../ui/format.js";
 
 const TITLES = {
   ingest: "Checking the files", train: "Training", retrain: "Retraining", promote: "Promotion",

@@ -1,10 +1,10 @@
 // Set-up: uploading a floor's plan, and placing it.
 
-import { MAX_BODY_BYTES } from "./api.js";
-import { ask, button, checkbox, el, field, fill, note, numberInput, row, toast } from "./dom.js";
-import { dropzone } from "./dropzone.js";
-import { metres } from "./format.js";
-import { changed, placementOf, planCorners } from "./placement.js";
+import { MAX_BODY_BYTES } from "../server/api.js";
+import { ask, button, checkbox, el, field, fill, note, numberInput, row, toast } from "../ui/dom.js";
+import { dropzone } from "../ui/dropzone.js";
+import { metres } from "../ui/format.js";
+import { changed, placementOf, planCorners } from "../map/placement.js";
 
 const MAX_PIXELS = 24e6; // just under the API's limit
 const DRAWN_SIDE_PX = 4000;

@@ -1,6 +1,6 @@
 // Set-up: drawing zones.
 
-import { ask, button, checkbox, el, field, fill, note } from "./dom.js";
+import { ask, button, checkbox, el, field, fill, note } from "../ui/dom.js";
 
 export function zonesPart({ api, admin }, { map, picker, reload }) {
   const draw = () =>

@@ -1,8 +1,8 @@
 // Set-up: enrolling collectors, and the tags that fixed ones hear.
 
-import { every, onLoopback } from "./api.js";
-import { ask, badge, button, el, field, fill, form, more, note, row, select, submit, toast } from "./dom.js";
-import { clock, nowS } from "./format.js";
+import { every, onLoopback } from "../server/api.js";
+import { ask, badge, button, el, field, fill, form, more, note, row, select, submit, toast } from "../ui/dom.js";
+import { clock, nowS } from "../ui/format.js";
 
 const SILENT_S = 45; // four missed heartbeats
 

@@ -1,9 +1,9 @@
 // The API's request rate and latency, from the differences between readings of its counters.
 
-import { call, every } from "./api.js";
-import { lineChart } from "./charts.js";
-import { card, el, fill, note, stat, table } from "./dom.js";
-import { count } from "./format.js";
+import { call, every } from "../server/api.js";
+import { lineChart } from "../ui/charts.js";
+import { card, el, fill, note, stat, table } from "../ui/dom.js";
+import { count } from "../ui/format.js";
 
 const ROUTES = ["locate", "scans", "readings", "find3"]; // those that carry positions, and not the console's own
 const [STEP_S, KEPT_S] = [2, 100];

@@ -1,9 +1,9 @@
 // The bar under the live map, which plays stored positions back.
 
-import { between, Device } from "./devices.js";
-import { button, el, fill, guarded, select } from "./dom.js";
-import { clock, nowS } from "./format.js";
-import { floorOf } from "./paint.js";
+import { between, Device } from "./markers.js";
+import { button, el, fill, guarded, select } from "../ui/dom.js";
+import { clock, nowS } from "../ui/format.js";
+import { floorOf } from "../map/paint.js";
 
 const SPANS = [[600, "10 min"], [3600, "1 h"], [8 * 3600, "8 h"], [86400, "24 h"]];
 const SPEEDS = [1, 10, 60, 600].map((speed) => [speed, `${speed}×`]);

@@ -1,10 +1,10 @@
 // Set-up: survey files, and what the checks said of them.
 
-import { MAX_BODY_BYTES, newId } from "./api.js";
-import { el, field, fill, more, note, outLink, row } from "./dom.js";
-import { dropzone } from "./dropzone.js";
-import { count, date, plural } from "./format.js";
-import { jobPanel, noJobs } from "./jobs.js";
+import { MAX_BODY_BYTES, newId } from "../server/api.js";
+import { el, field, fill, more, note, outLink, row } from "../ui/dom.js";
+import { dropzone } from "../ui/dropzone.js";
+import { count, date, plural } from "../ui/format.js";
+import { jobPanel, noJobs } from "../server/jobs.js";
 
 const LISTED = 20;
 

@@ -1,6 +1,6 @@
 // Asks for points on the map, by click or by keyboard.
 
-import { button, el } from "./dom.js";
+import { button, el } from "../ui/dom.js";
 
 const CLOSE_PX = 12;
 

@@ -1,6 +1,6 @@
 // A site's map, one floor at a time. Leaflet pans and zooms; two canvases hold what is still and what moves.
 
-import { button, el, fill } from "./dom.js";
+import { button, el, fill } from "../ui/dom.js";
 import { cellsOn, floorOf, paintAnchors, paintFootprint, paintGrid, paintPlan, paintZones } from "./paint.js";
 import { planCorners } from "./placement.js";
 

@@ -1,11 +1,11 @@
 // A version beside the champion: figures, the error's distribution, error maps, the gate's reasons and the shadow.
 
-import { lineChart } from "./charts.js";
-import { badge, card, el, fill, note, prose, table } from "./dom.js";
-import { FloorMap } from "./floormap.js";
-import { count, metres, percent } from "./format.js";
-import { noJobs, runJob } from "./jobs.js";
-import { paintCells } from "./paint.js";
+import { lineChart } from "../ui/charts.js";
+import { badge, card, el, fill, note, prose, table } from "../ui/dom.js";
+import { FloorMap } from "../map/floormap.js";
+import { count, metres, percent } from "../ui/format.js";
+import { noJobs, runJob } from "../server/jobs.js";
+import { paintCells } from "../map/paint.js";
 
 export const FIGURES = {
   mean_m: { name: "Mean error", format: metres },

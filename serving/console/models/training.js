@@ -1,7 +1,7 @@
 // Training now, and on a schedule.
 
-import { ask, button, card, checkbox, el, field, fill, form, note, prose, row, select, submit, toast } from "./dom.js";
-import { noJobs, runJob } from "./jobs.js";
+import { ask, button, card, checkbox, el, field, fill, form, note, prose, row, select, submit, toast } from "../ui/dom.js";
+import { noJobs, runJob } from "../server/jobs.js";
 
 const TIMES = [["", "Never"], ["0 3 * * *", "Every night at 03:00"], ["0 3 * * 0", "Sundays at 03:00"], ["other", "By a cron line"]];
 

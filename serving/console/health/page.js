@@ -1,11 +1,11 @@
 // Health: drift, collectors, and the API's traffic.
 
-import { every } from "./api.js";
-import { collectorBadge } from "./collectors.js";
-import { badge, button, card, el, empty, fill, more, note, prose, row, stat, table } from "./dom.js";
-import { shadowText } from "./evidence.js";
-import { ago, count, metres, percent } from "./format.js";
-import { noJobs, runJob } from "./jobs.js";
+import { every } from "../server/api.js";
+import { collectorBadge } from "../setup/collectors.js";
+import { badge, button, card, el, empty, fill, more, note, prose, row, stat, table } from "../ui/dom.js";
+import { shadowText } from "../models/evidence.js";
+import { ago, count, metres, percent } from "../ui/format.js";
+import { noJobs, runJob } from "../server/jobs.js";
 import { trafficCard } from "./traffic.js";
 
 const MIN_PLACES = 8; // as in the check itself
