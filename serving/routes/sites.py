@@ -10,10 +10,10 @@ from radiofix.db.connections import connect
 from radiofix.errors import ApiError, InputError
 from radiofix.serving.http.asgi import Content
 from radiofix.serving.http.calls import ADMINS, READERS, Call, Route, ServerCall
-from radiofix.serving.routes import plans
-from radiofix.serving.routes.plans import Floor, Placement, Plan
+from radiofix.store import plans
 from radiofix.store.evidence import SurveyMap, dataset_hash, load_evidence
 from radiofix.store.live.replay import Replay, sample_history
+from radiofix.store.plans import Floor, Placement, Plan
 from radiofix.store.sites import Site, create_site, site_exists, site_names, site_or_new
 from radiofix.store.zones import draw_zones, remove_zone
 from radiofix.types.scans import ModelVersion, Name, Time, unix_seconds

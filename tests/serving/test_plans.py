@@ -12,7 +12,7 @@ from PIL import Image
 from radiofix.serving.http.asgi import MAX_BODY_BYTES
 from radiofix.store.tokens import Role
 
-PLACEMENT = {"metres_per_px": 0.1, "x": -2.0, "y": 3.0, "rotation_deg": 90.0, "mirrored": True}
+PLACEMENT = {"metres_per_px": 0.1, "x": -2.0, "y": 3.0, "rotation_deg": 90.0, "mirrored": True, "origin_px": [4, 6]}
 OUTLINE = [[0, 0], [4, 0], [4, 4]]
 
 
@@ -40,7 +40,7 @@ def test_a_site_is_made_once_and_listed_only_to_its_tokens(new_api):
     assert new_api("/v1/sites", {"name": "third"}, token=held).status_code == 403
 
 
-def test_a_plan_is_kept_as_pixels_alone_and_keeps_its_place_while_its_size_does(new_api):
+def test_a_plan_is_kept_as_pixels_alone_and_keeps_its_place_while_its_proportions_do(new_api):
     plan = put(new_api, picture() + b"<script>alert(1)</script>", -1).json()
     served = new_api(f"plans/-1/picture?v={plan['picture']}")
     assert (served.headers["content-type"], served.headers["x-content-type-options"]) == ("image/png", "nosniff")
@@ -48,6 +48,8 @@ def test_a_plan_is_kept_as_pixels_alone_and_keeps_its_place_while_its_size_does(
     assert new_api("plans/-1/picture?v=other").headers["cache-control"] == "no-store"
     new_api("plans/-1", PLACEMENT, method="PUT")
     assert put(new_api, picture("WEBP"), -1).json()["placement"] == PLACEMENT
+    doubled = PLACEMENT | {"metres_per_px": 0.05, "origin_px": [8, 12]}
+    assert put(new_api, picture(size=(80, 60)), -1).json()["placement"] == doubled
     assert put(new_api, picture(size=(41, 30)), -1).json()["placement"] is None
     assert new_api("plans/-1", method="DELETE").status_code == 200
     assert (new_api("/v1/sites/office").json()["plans"], new_api("plans/-1/picture").status_code) == ([], 404)

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from typing import Annotated
 
 import msgspec
@@ -14,6 +15,8 @@ from radiofix.store.sites import site_folder
 from radiofix.types.geography import Metres
 
 MAX_PIXELS = 25_000_000  # 100 MB once decoded, here and in a phone's browser
+FINEST_M, COARSEST_M = 1e-5, 1e3  # for a pixel
+SAME_SHAPE = 0.01  # exporting a drawing at another size rounds its sides
 FORMATS = ("PNG", "JPEG", "WEBP")
 
 Floor = Annotated[int, Meta(ge=-1000, le=1000)]
@@ -22,11 +25,12 @@ Floor = Annotated[int, Meta(ge=-1000, le=1000)]
 class Placement(Struct, frozen=True, forbid_unknown_fields=True):
     """The picture is mirrored left to right, turned anticlockwise about its bottom left corner, and put at x, y."""
 
-    metres_per_px: Annotated[float, Meta(ge=1e-5, le=1e3)]
+    metres_per_px: Annotated[float, Meta(ge=FINEST_M, le=COARSEST_M)]
     x: Metres = 0.0
     y: Metres = 0.0
     rotation_deg: Annotated[float, Meta(ge=-360, le=360)] = 0.0
     mirrored: bool = False
+    origin_px: tuple[float, float] | None = None  # the pixel that was pinned to the origin, kept for the console
 
 
 class Plan(Stamped, frozen=True):
@@ -44,11 +48,10 @@ def site_plans(settings: Settings, site: str) -> list[Plan]:
 
 
 def store_picture(settings: Settings, site: str, floor: int, content: bytes) -> Plan:
-    """Only its pixels are kept. A picture of the same size as the floor's last one keeps that one's placement."""
+    """Only its pixels are kept. A picture with the proportions of the floor's last one covers the same ground."""
     pixels, media, size = _redrawn(content)
     path = _path(settings, site, floor, "json")
-    before = read_document(path, Plan) if path.exists() else None
-    placement = before.placement if before and (before.width_px, before.height_px) == size else None
+    placement = _resized(read_document(path, Plan), *size) if path.exists() else None
     plan = Plan(floor, *size, hashlib.sha256(pixels).hexdigest()[:16], media, placement)
     with replacing(_path(settings, site, floor, "picture")) as draft:
         draft.write_bytes(pixels)
@@ -71,6 +74,15 @@ def remove_plan(settings: Settings, site: str, floor: int) -> Plan:
     for suffix in ("json", "picture"):
         _path(settings, site, floor, suffix).unlink(missing_ok=True)
     return plan
+
+
+def _resized(plan: Plan, width_px: int, height_px: int) -> Placement | None:
+    placed, scale = plan.placement, width_px / plan.width_px
+    if placed is None or not math.isclose(scale, height_px / plan.height_px, rel_tol=SAME_SHAPE):
+        return None
+    origin_px = (placed.origin_px[0] * scale, placed.origin_px[1] * scale) if placed.origin_px else None
+    resized = msgspec.structs.replace(placed, metres_per_px=placed.metres_per_px / scale, origin_px=origin_px)
+    return resized if FINEST_M <= resized.metres_per_px <= COARSEST_M else None
 
 
 def _load(settings: Settings, site: str, floor: int) -> Plan:
