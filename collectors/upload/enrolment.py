@@ -28,7 +28,13 @@ class Enrolment(Stamped, frozen=True, kw_only=True):
 
     def client(self, timeout_s: float = 30.0) -> Client:
         return Client(
-            self.url, self.token, timeout_s=timeout_s, certificate_pem=self.certificate_pem, compress=True, retries=0
+            self.url,
+            self.token,
+            timeout_s=timeout_s,
+            certificate_pem=self.certificate_pem,
+            compress=True,
+            retries=0,
+            clock=None,  # the collector has already put its times on the server's clock
         )
 
     def folder(self, settings: Settings) -> Path:

@@ -7,10 +7,22 @@ from itertools import count
 from typing import Any, ClassVar, Self
 
 import httpx
+from httpx_sse import EventSource
 
 from radiofix.client import exchanges
 from radiofix.client.dataframes import Frame
-from radiofix.client.exchanges import Exchange, Following, Link, Reply, Tracks, joined, read_reply, site_path
+from radiofix.client.exchanges import (
+    Clock,
+    Exchange,
+    Following,
+    Link,
+    Reply,
+    Tracks,
+    is_stream,
+    joined,
+    read_reply,
+    site_path,
+)
 from radiofix.errors import ApiError
 from radiofix.types.collectors import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
 from radiofix.types.scans import DevicePosition, DeviceScan, LocateReply, Reading, ReadingsReply, ScansReply
@@ -32,13 +44,17 @@ class _Base:
         certificate_pem: str | None = None,
         compress: bool = False,
         retries: int = 3,
+        clock: Clock | None = time.time,
     ) -> None:
         """`url` and `token` default to RADIOFIX_URL and RADIOFIX_TOKEN.
 
         `certificate_pem` pins the server's own certificate, and defaults to the content of the file
         RADIOFIX_CERTIFICATE. A request that gets no answer, or is told to come back, is sent `retries` more times.
+
+        `clock` is the one that dates the scans and readings. Its time goes with them, so that the server can correct
+        it. With None, their times are taken as they are.
         """
-        self._link, self._retries = Link(url, token, timeout_s, certificate_pem, compress), retries
+        self._link, self._retries = Link(url, token, timeout_s, certificate_pem, compress, clock), retries
         self._http = self._transport(**self._link.options)
 
 
@@ -68,14 +84,26 @@ class Client(_Base):
         return self._call(exchanges.devices(site)).devices
 
     def history(
-        self, site: str, device: str, *, since: float | None = None, until: float | None = None, limit: int = 1000
+        self,
+        site: str,
+        device: str,
+        *,
+        since: float | None = None,
+        until: float | None = None,
+        limit: int | None = None,
+        hindsight: bool = False,
     ) -> list[DevicePosition]:
-        """The device's latest `limit` positions between two Unix times, oldest first."""
-        return self._call(exchanges.history(site, device, since, until, limit)).positions
+        """The device's positions between two Unix times, oldest first: all of them, or the latest `limit`.
+
+        With `hindsight`, each position also uses the scans that came after it.
+        """
+        exchange = exchanges.history(site, device, since, until, limit, hindsight)
+        pages = self._pages(exchange) if limit is None else [self._call(exchange)]
+        return [position for page in reversed(pages) for position in page.positions]
 
     def events(self, site: str, *, after: int = 0) -> list[ZoneEvent]:
-        """The next thousand zone events after the one with that id."""
-        return self._call(exchanges.events(site, after)).events
+        """All the zone events after the one with that id."""
+        return [event for page in self._pages(exchanges.events(site, after)) for event in page.events]
 
     def stream(self, site: str, *, after: int | None = None) -> Iterator[DevicePosition | ZoneEvent]:
         """Each device's latest position, then changes and zone events without end. It reconnects by itself."""
@@ -83,11 +111,13 @@ class Client(_Base):
         while True:
             try:
                 with self._http.stream(**self._link.request(following.exchange())) as response:
-                    if not response.is_success:
+                    if not is_stream(response):
                         response.read()
                         read_reply(response, type(None))
-                    for line in response.iter_lines():
-                        yield from following.read(line)
+                    following.opened()
+                    for event in EventSource(response).iter_sse():
+                        if news := following.read(event):
+                            yield news
                 raise httpx.ReadError(_ENDED)
             except (httpx.RequestError, ApiError) as error:
                 time.sleep(self._link.wait_s(error, following.attempt, following.retries))
@@ -128,13 +158,19 @@ class Client(_Base):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _pages(self, exchange: Exchange[Reply]) -> list[Reply]:
+        pages = [self._call(exchange)]
+        while rest := exchange.after(pages[-1]):
+            pages.append(self._call(rest))
+        return pages
+
     def _call(self, exchange: Exchange[Reply]) -> Reply:
-        request, attempts = self._link.request(exchange), count()
+        attempts, retries = count(), self._retries if exchange.repeatable else 0
         while True:
             try:
-                return read_reply(self._http.request(**request), exchange.reply)
+                return read_reply(self._http.request(**self._link.request(exchange)), exchange.reply)
             except (httpx.RequestError, ApiError) as error:
-                time.sleep(self._link.wait_s(error, next(attempts), self._retries * exchange.repeatable))
+                time.sleep(self._link.wait_s(error, next(attempts), retries))
 
 
 class AsyncClient(_Base):
@@ -159,23 +195,33 @@ class AsyncClient(_Base):
         return (await self._call(exchanges.devices(site))).devices
 
     async def history(
-        self, site: str, device: str, *, since: float | None = None, until: float | None = None, limit: int = 1000
+        self,
+        site: str,
+        device: str,
+        *,
+        since: float | None = None,
+        until: float | None = None,
+        limit: int | None = None,
+        hindsight: bool = False,
     ) -> list[DevicePosition]:
-        return (await self._call(exchanges.history(site, device, since, until, limit))).positions
+        exchange = exchanges.history(site, device, since, until, limit, hindsight)
+        pages = await self._pages(exchange) if limit is None else [await self._call(exchange)]
+        return [position for page in reversed(pages) for position in page.positions]
 
     async def events(self, site: str, *, after: int = 0) -> list[ZoneEvent]:
-        return (await self._call(exchanges.events(site, after))).events
+        return [event for page in await self._pages(exchanges.events(site, after)) for event in page.events]
 
     async def stream(self, site: str, *, after: int | None = None) -> AsyncIterator[DevicePosition | ZoneEvent]:
         following = Following(site, after, self._retries)
         while True:
             try:
                 async with self._http.stream(**self._link.request(following.exchange())) as response:
-                    if not response.is_success:
+                    if not is_stream(response):
                         await response.aread()
                         read_reply(response, type(None))
-                    async for line in response.aiter_lines():
-                        for news in following.read(line):
+                    following.opened()
+                    async for event in EventSource(response).aiter_sse():
+                        if news := following.read(event):
                             yield news
                 raise httpx.ReadError(_ENDED)
             except (httpx.RequestError, ApiError) as error:
@@ -191,10 +237,16 @@ class AsyncClient(_Base):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _pages(self, exchange: Exchange[Reply]) -> list[Reply]:
+        pages = [await self._call(exchange)]
+        while rest := exchange.after(pages[-1]):
+            pages.append(await self._call(rest))
+        return pages
+
     async def _call(self, exchange: Exchange[Reply]) -> Reply:
-        request, attempts = self._link.request(exchange), count()
+        attempts = count()
         while True:
             try:
-                return read_reply(await self._http.request(**request), exchange.reply)
+                return read_reply(await self._http.request(**self._link.request(exchange)), exchange.reply)
             except (httpx.RequestError, ApiError) as error:
                 await asyncio.sleep(self._link.wait_s(error, next(attempts), self._retries))

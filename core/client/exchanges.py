@@ -4,13 +4,14 @@ import gzip
 import random
 import secrets
 import ssl
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
+from httpx_sse import ServerSentEvent
 
 from radiofix.client.dataframes import UNNAMED, Frame, frame_readings, frame_scans
 from radiofix.client.pinning import trusting
@@ -39,9 +40,11 @@ Reply = TypeVar("Reply")
 Item = TypeVar("Item")
 Sent = TypeVar("Sent", DeviceScan, Reading)
 Tracks = Iterable[Sequence[Scan]] | Frame
+Clock = Callable[[], float]
 
 COMPRESS_FROM_BYTES = 500  # a smaller body shares one packet with its headers anyway
 BATCH_VALUES = 200_000  # signal strengths in a request: about 5 MB, which is well inside the server's limits
+HISTORY_PAGE = 10_000  # positions in one reply
 PASSING_STATUSES = (429, 502, 503, 504)
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 10.0
 
@@ -52,15 +55,25 @@ class Exchange(Generic[Reply]):
     path: str
     reply: type[Reply]
     body: object = None
-    query: Mapping[str, float | None] = field(default_factory=dict)
+    query: Mapping[str, Any] = field(default_factory=dict)
     repeatable: bool = True
+
+    def after(self, reply: Any) -> "Exchange[Reply] | None":
+        """The exchange for the rest of a reply that was cut."""
+        return replace(self, query={**self.query, "cursor": reply.next}) if reply.next else None
 
 
 class Link:
     """How a server is reached."""
 
     def __init__(
-        self, url: str | None, token: str | None, timeout_s: float, certificate_pem: str | None, compress: bool
+        self,
+        url: str | None,
+        token: str | None,
+        timeout_s: float,
+        certificate_pem: str | None,
+        compress: bool,
+        clock: Clock | None,
     ) -> None:
         settings = Settings.load(url=url, token=token)
         headers = {"content-type": "application/json"}
@@ -75,9 +88,12 @@ class Link:
             "timeout": timeout_s,
             "verify": verify,
         }
-        self._url, self._compress = settings.url, compress
+        self._url, self._compress, self._clock = settings.url, compress, clock
 
     def request(self, exchange: Exchange[Any]) -> dict[str, Any]:
+        """The arguments of one attempt. Each has its own `sent`, or the wait before it would pass for a slow clock."""
+        if self._clock and isinstance(exchange.body, ScansRequest | ReadingsRequest):
+            exchange.body.sent = self._clock()
         # NumPy numbers are common in callers' scans, and `float` turns them into plain ones.
         content = None if exchange.body is None else msgspec.json.encode(exchange.body, enc_hook=float)
         params = {key: value for key, value in exchange.query.items() if value is not None}
@@ -114,27 +130,28 @@ class Following:
     """A stream's state across its connections. Once it has been open, it is opened again for as long as it takes."""
 
     def __init__(self, site: str, after: int | None, retries: int) -> None:
-        self._site, self._after, self._named = site, after, False
+        self._site, self._after = site, after
         self.attempt, self.retries = 0, float(retries)
 
     def exchange(self) -> Exchange[None]:
-        self._named = False
         return Exchange("GET", site_path(self._site, "stream"), type(None), query={"after": self._after})
 
-    def read(self, line: str) -> Iterator[DevicePosition | ZoneEvent]:
+    def opened(self) -> None:
         self.attempt, self.retries = 0, float("inf")
-        name, _, value = line.partition(": ")
-        if name == "event":
-            self._named = True
-        elif name == "id":
-            self._after = int(value)
-        elif name == "data":
-            yield (
-                msgspec.json.decode(value, type=ZoneEvent)
-                if self._named
-                else msgspec.json.decode(value, type=DevicePosition)
-            )
-            self._named = False
+
+    def read(self, event: ServerSentEvent) -> DevicePosition | ZoneEvent | None:
+        """An event comes here only once it is whole, so its id never counts without its data."""
+        if event.id:
+            self._after = int(event.id)
+        if not event.data:
+            return None
+        if event.event == "message":
+            return msgspec.json.decode(event.data, type=DevicePosition)
+        return msgspec.json.decode(event.data, type=ZoneEvent)
+
+
+def is_stream(response: httpx.Response) -> bool:
+    return response.is_success and response.headers.get("content-type", "").startswith("text/event-stream")
 
 
 def read_reply(response: httpx.Response, reply: type[Reply]) -> Reply:
@@ -160,7 +177,9 @@ def locating(site: str, tracks: Tracks) -> list[Exchange[LocateReply]]:
     if isinstance(tracks, Frame):
         grouped: dict[object, list[Scan]] = {}
         for track, scan in frame_scans(tracks, UNNAMED):
-            grouped.setdefault(track, []).append(Scan(rssi=scan.rssi, time=scan.time))
+            grouped.setdefault(track, []).append(
+                Scan(rssi=scan.rssi, time=scan.time, age_s=scan.age_s, moved_m=scan.moved_m)
+            )
         tracks = grouped.values()
     batches = _batches([Track(list(scans)) for scans in tracks], lambda track: sum(map(_size, track.scans)))
     return [Exchange("POST", site_path(site, "locate"), LocateReply, LocateRequest(batch)) for batch in batches]
@@ -186,8 +205,15 @@ def devices(site: str) -> Exchange[DevicesReply]:
     return Exchange("GET", site_path(site, "devices"), DevicesReply)
 
 
-def history(site: str, device: str, since: float | None, until: float | None, limit: int) -> Exchange[HistoryReply]:
-    query = {"since": since, "until": until, "limit": limit}
+def history(
+    site: str, device: str, since: float | None, until: float | None, limit: int | None, hindsight: bool
+) -> Exchange[HistoryReply]:
+    query = {
+        "since": since,
+        "until": until,
+        "limit": HISTORY_PAGE if limit is None else limit,
+        "hindsight": hindsight or None,
+    }
     return Exchange("GET", site_path(site, "devices", device, "history"), HistoryReply, query=query)
 
 
@@ -207,7 +233,7 @@ def _with_ids(items: Iterable[Sent]) -> list[Sent]:
 
 
 def _size(scan: Scan) -> int:
-    return len(scan.rssi) + 2
+    return len(scan.rssi) + len(scan.age_s or ()) + 2
 
 
 def _batches(items: list[Item], size: Callable[[Item], int], most: int = MAX_TRACKS) -> list[list[Item]]:

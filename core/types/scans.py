@@ -157,6 +157,7 @@ class DevicesReply(Struct):
 
 class HistoryReply(Struct):
     positions: list[DevicePosition]
+    next: str | None = None  # the cursor for the positions before these
 
 
 class Problem(Struct):

@@ -50,6 +50,7 @@ class ZoneEvent(Struct, frozen=True, kw_only=True):
 
 class EventsReply(Struct):
     events: list[ZoneEvent]
+    next: str | None = None  # the cursor for the events after these
 
 
 class ZoneMap:

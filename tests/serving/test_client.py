@@ -1,13 +1,14 @@
 """Both clients against the API's routes, over a link that loses answers."""
 
 import asyncio
-from itertools import islice
+import json
+from itertools import count, islice
 
 import httpx
 import pandas as pd
 import pytest
 
-from radiofix import ApiError, AsyncClient, Client, DeviceScan, InputError, UnreachableError, ZoneEvent
+from radiofix import ApiError, AsyncClient, Client, DeviceScan, InputError, Reading, UnreachableError, ZoneEvent
 
 
 @pytest.fixture(autouse=True)
@@ -80,18 +81,34 @@ def test_a_refusal_is_not_retried_and_retries_end(call):
     assert len(attempts) == 3
 
 
-def test_a_stream_that_breaks_goes_on_from_its_last_event():
+@pytest.mark.parametrize("cut", ["", "event: enter\nid: 5\n", 'event: enter\nid: 5\ndata: {"id"'])
+def test_a_stream_that_breaks_goes_on_from_its_last_whole_event(cut):
     event = '{"id":%d,"event":"enter","site":"s","device":"d","zone":"z","time":1,"dwell_s":0}'
-    answers = [(200, "id: 4\n\n"), (503, ""), (200, f"event: enter\nid: 5\ndata: {event % 5}\n\n"), (401, "")]
+    answers = [(200, f"id: 4\n\n{cut}"), (503, ""), (200, f"event: enter\nid: 5\ndata: {event % 5}\n\n"), (401, "")]
     asked = []
 
     def handle(sent):
         asked.append(sent.url.params.get("after"))
         status, text = answers[len(asked) - 1]
-        return httpx.Response(status, text=text)
+        return httpx.Response(status, text=text, headers={"content-type": "text/event-stream"})
 
     stream = linked(Client, handle, retries=0).stream("s")
     assert [(type(news), news.id) for news in islice(stream, 1)] == [(ZoneEvent, 5)]
     with pytest.raises(ApiError):
         next(stream)
     assert asked == [None, "4", "4", "5"]
+
+
+def test_each_attempt_says_when_it_was_sent():
+    def refuse(sent):
+        times.append(json.loads(sent.content).get("sent"))
+        raise httpx.ConnectError("refused")
+
+    times, ticks = [], count(100.0)
+    for clock in (lambda: next(ticks), None):
+        client = linked(Client, refuse, retries=1, clock=clock)
+        with pytest.raises(UnreachableError):
+            client.send("office", [DeviceScan(device="cart", rssi={})])
+        with pytest.raises(UnreachableError):
+            client.send_readings("office", [Reading(device="cart", receiver="door", rssi=-50)])
+    assert times == [100, 101, 102, 103, None, None, None, None]

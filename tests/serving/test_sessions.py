@@ -76,7 +76,7 @@ def test_the_consoles_files_run_under_a_strict_policy_and_name_no_other_host(new
     assert {new_api(path, token="").status_code for path in re.findall(r'"(/console/.*?)"', page.text)} == {200}
     assert new_api("/", token="", headers={"if-none-match": page.headers["etag"]}).status_code == 304
     assert new_api("/console/..%2Fpages.py", token="").status_code == 404
-    source = "".join(path.read_text() for path in CONSOLE_FOLDER.iterdir())
+    source = "".join(path.read_text() for path in CONSOLE_FOLDER.rglob("*") if path.is_file())
     assert set(re.findall(r"https?://[\w.]+", source)) == {"http://www.w3.org"}  # SVG's namespace
     assert not re.search(r"innerHTML|outerHTML|insertAdjacentHTML|bindPopup|bindTooltip", source)
 
