@@ -25,7 +25,10 @@ _NAMES = {
     "floor": "floor floorid storey floornumber floorno floorlevel",
     "zone": "zone room | zoneid zonename roomid roomname | location place | label area",
     "user": "user userid username",
-    "building": "building buildingid",
+    "building": "building buildingid | buildingname",
+    "age": "age | rssiage",
+    "moved_east": "movedeast",
+    "moved_north": "movednorth",
     # A magnetometer's values in particular look just like signal strengths.
     "ignored": "ax ay az gx gy gz mx my mz numvisibleaps unnamed0 index",
 }

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 # WGS 84
 EQUATOR_RADIUS_M = 6_378_137.0
@@ -11,6 +11,14 @@ ECCENTRICITY_SQUARED = 0.00669437999014
 
 Values = TypeVar("Values", bound=Any)  # one number, or an array of them
 Metres = Annotated[float, Meta(ge=-1e8, le=1e8)]  # past any map projection
+
+
+class FloorOrigin(Struct, frozen=True):
+    """Where the point 0, 0 of a floor with a frame of its own lies in the site's."""
+
+    floor: int
+    x: Metres
+    y: Metres
 
 
 class Tie(Struct, frozen=True):
@@ -21,6 +29,12 @@ class Tie(Struct, frozen=True):
     x: Metres = 0.0
     y: Metres = 0.0
     bearing_deg: Annotated[float, Meta(ge=-360, le=360)] = 0.0  # of the y axis, clockwise from north
+    floors: tuple[FloorOrigin, ...] = ()
+
+    def on_floor(self, floor: float | None) -> "Tie":
+        """The tie for that floor's x and y."""
+        origin = next((origin for origin in self.floors if origin.floor == floor), None)
+        return structs.replace(self, x=self.x - origin.x, y=self.y - origin.y, floors=()) if origin else self
 
     def to_degrees(self, x: Values, y: Values) -> tuple[Values, Values]:
         """Longitude and latitude."""

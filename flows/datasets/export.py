@@ -91,7 +91,11 @@ def _table(positions: list[DevicePosition]) -> pd.DataFrame:
 
 
 def _with_degrees(table: pd.DataFrame, tie: Tie) -> pd.DataFrame:
-    longitude, latitude = tie.to_degrees(table["x"], table["y"])
+    x, y = (table[axis].astype(float) for axis in "xy")
+    for origin in tie.floors:
+        elsewhere = ~table["floor"].isin([origin.floor])
+        x, y = x.where(elsewhere, x + origin.x), y.where(elsewhere, y + origin.y)
+    longitude, latitude = tie.to_degrees(x, y)
     return table.assign(latitude=latitude.round(9), longitude=longitude.round(9))  # a tenth of a millimetre
 
 

@@ -22,6 +22,7 @@ from radiofix.db.locks import lock
 from radiofix.errors import NotFoundError, RefusedError
 from radiofix.flows.datasets.scans import choose_bin_s, to_tracks
 from radiofix.flows.datasets.splits import STAY, WALK, Split, TrackRecord, new_tracks
+from radiofix.flows.readers.layouts import MOVED
 from radiofix.flows.readers.sequence import spans
 from radiofix.models.tracks import Tracks
 from radiofix.settings import Settings
@@ -38,7 +39,7 @@ from radiofix.store.files import (
 )
 from radiofix.store.sites import Site, save_site, site_exists, site_folder
 
-STORED = ["scan", "time_s", "device", "anchor", "rssi_dbm", "x", "y", "z", "floor", "zone"]
+STORED = ["scan", "time_s", "device", "anchor", "rssi_dbm", "x", "y", "z", "floor", "zone", "building", "age_s", *MOVED]
 LABEL = pa.dictionary(pa.int32(), pa.string())
 FORMAT_KEY = b"radiofix_format_version"
 HALF_LIFE_S = 120 * 86_400  # a track counts half as much as one surveyed this much later,
@@ -148,7 +149,9 @@ def load_readings(settings: Settings, site: str, tracks: Sequence[TrackRecord]) 
         with on_disk(site_folder(settings, site) / "parts" / f"{part}.parquet") as path:
             check_format(int(pq.read_schema(path).metadata[FORMAT_KEY]), path)
             tables.append(pq.read_table(path, filters=[("track", "in", [t.id for t in tracks if t.part == part])]))
-    readings = pa.concat_tables(tables).to_pandas(split_blocks=True)
+    # Parts of the first format lack the later columns.
+    tables.append(pa.schema({"building": LABEL, **dict.fromkeys(["age_s", *MOVED], pa.float32())}).empty_table())
+    readings = pa.concat_tables(tables, promote_options="default").to_pandas(split_blocks=True)
     readings["track"] = readings["track"].cat.set_categories([track.id for track in tracks]).cat.codes
     anchors = readings["anchor"].cat.remove_unused_categories()
     readings["anchor"] = anchors.cat.reorder_categories(sorted(anchors.cat.categories))

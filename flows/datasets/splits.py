@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from radiofix.flows.readers.layouts import LOOSE
+from radiofix.flows.readers.layouts import LOOSE, MOVED
 from radiofix.flows.readers.sequence import run_starts, spans
 from radiofix.flows.readers.times import EARLIEST_UNIX_S
 
@@ -100,7 +100,11 @@ def _assign(new: Sequence[TrackRecord], known: Sequence[TrackRecord]) -> dict[st
 
 
 def _identifier(readings: pd.DataFrame) -> Callable[[slice], str]:
-    """A track's identity: a hash of what was heard where and when, however the file spelled it."""
+    """A track's identity: a hash of what was heard where and when, however the file spelled it.
+
+    The building is no part of it, so that a file keeps the tracks that it had in datasets of the first format.
+    """
+    measured = [readings[name].to_numpy() for name in ("age_s", *MOVED)]
     numbers = [readings[name].to_numpy() for name in ("time_s", "rssi_dbm", "x", "y", "z", "floor")]
     labels = [
         (
@@ -114,7 +118,8 @@ def _identifier(readings: pd.DataFrame) -> Callable[[slice], str]:
         digest = hashlib.sha256()
         for start in range(rows.start, rows.stop, HASHED_ROWS):
             part = slice(start, min(start + HASHED_ROWS, rows.stop))
-            values = np.column_stack([column[part] for column in numbers]).round(4) + 0.0  # no negative zero
+            given = [column for column in measured if not np.isnan(column[part]).all()]
+            values = np.column_stack([column[part] for column in (*numbers, *given)]).round(4) + 0.0  # no negative zero
             names = [as_numbers[codes[part]] for as_numbers, codes in labels]
             digest.update(np.column_stack([np.nan_to_num(values, nan=np.inf), *names]).tobytes())
         return digest.hexdigest()[:16]

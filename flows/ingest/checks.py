@@ -16,6 +16,7 @@ from great_expectations.data_context.types.base import (
 )
 
 from radiofix.errors import RefusedError
+from radiofix.flows.datasets.rows import keep_rows
 from radiofix.flows.datasets.spreadsheet import write_csv
 from radiofix.flows.ingest.rules import Rule, evidence, rules
 from radiofix.models.tracks import MIN_SIGHTINGS
@@ -64,7 +65,7 @@ def check_survey(readings: pd.DataFrame, site: Site, report: Path) -> Checked:
     bad = readings.loc[reason >= 0, ["file", "line", "time_s", "anchor", "rssi_dbm"]]
     bad["reason"] = np.array([rule.reason for rule in site_rules])[reason[reason >= 0]]
     write_csv(bad, report / SET_ASIDE_FILE)
-    sound = readings[reason < 0].reset_index(drop=True) if len(bad) else readings
+    sound = keep_rows(readings, reason < 0)
     if sound["anchor"].isna().all():
         raise RefusedError("The survey cannot train: every reading is set aside by one check or another.")
     unexpected = (results[column].result["unexpected_count"] for column in ("in_order", "readings"))

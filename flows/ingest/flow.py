@@ -18,7 +18,7 @@ def ingest_flow(site: str, paths: list[Path], announce: bool = True, hints: Hint
     settings = Settings.load()
     survey = step("read", open_survey)(paths, hints, site_or_new(settings, site).tie)
     survey.say_notes()
-    ingested = step("check and store", check_and_store)(settings, site, survey.readings, survey.tie)
+    ingested = step("check and store", check_and_store)(settings, site, survey.readings, survey.tie, survey.maps)
     if announce and ingested.new_tracks and trigger(site, ON_DATA):
         note("Retraining is queued.")
     return ingested

@@ -1,6 +1,7 @@
 """Ingest, as plain functions: read, check, store."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,8 @@ import pandas as pd
 from radiofix.errors import RefusedError
 from radiofix.flows.datasets.manifests import add_tracks, checks_folder, current_dataset
 from radiofix.flows.ingest.checks import check_survey
+from radiofix.flows.ingest.maps import store_maps
+from radiofix.flows.readers.formats.floor_maps import FloorMap
 from radiofix.settings import Settings
 from radiofix.store.files import Stored
 from radiofix.store.sites import save_site, site_or_new
@@ -26,6 +29,7 @@ class Ingested(msgspec.Struct, frozen=True, kw_only=True):
     out_of_order: int
     set_aside: dict[str, int]
     report: "Stored | None"  # the Data Docs and the readings set aside; None when nothing was new
+    plans: list[int]  # the floors that got a plan
 
     def __str__(self) -> str:
         lines = [
@@ -33,11 +37,16 @@ class Ingested(msgspec.Struct, frozen=True, kw_only=True):
             f"{self.tracks} in the dataset {self.dataset}."
         ]
         lines += [f"Set aside {count:,} readings: {reason}." for reason, count in self.set_aside.items()]
-        lines += [f"The checks' report is in {self.report}."] if self.report else []
+        if self.plans:
+            lines.append(f"Stored the plans and shops of the floors {', '.join(map(str, sorted(self.plans)))}.")
+        if self.report:
+            lines.append(f"The checks' report is in {self.report}.")
         return "\n".join(lines)
 
 
-def check_and_store(settings: Settings, name: str, readings: pd.DataFrame, tie: Tie | None = None) -> Ingested:
+def check_and_store(
+    settings: Settings, name: str, readings: pd.DataFrame, tie: Tie | None = None, maps: Sequence[FloorMap] = ()
+) -> Ingested:
     """`tie` is what turned the survey's degrees into metres. A site with no frame yet takes it as its own."""
     site = site_or_new(settings, name)
     if tie and not site.tie and current_dataset(settings, name).tracks:
@@ -61,4 +70,5 @@ def check_and_store(settings: Settings, name: str, readings: pd.DataFrame, tie: 
         out_of_order=checked.out_of_order,
         set_aside=checked.set_aside,
         report=checks_folder(settings, name, added[0].part) if added else None,
+        plans=store_maps(settings, name, maps),
     )

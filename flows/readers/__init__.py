@@ -7,7 +7,9 @@
 | track | the track's number; rows are sorted by track, then time |
 | scan | the scan's number in its series, or LOOSE for a reading that has yet to be joined into a scan |
 | time_s, anchor, rssi_dbm | the reading; a row without an anchor marks a moment at which nothing was heard |
-| x, y, z, floor, zone | the truth; missing where unknown |
+| age_s | how long before its scan the anchor was last heard, if the file says |
+| moved_east_m, moved_north_m | the scan's displacement since the track's previous scan, if the file says |
+| x, y, z, floor, zone, building | the truth; missing where unknown |
 | out_of_order | whether its time is before that of the line above it |
 """
 
@@ -20,30 +22,33 @@ import pandas as pd
 import pyarrow as pa
 
 from radiofix.errors import InputError
-from radiofix.flows.readers.companions import find_companions, read_with_companions
 from radiofix.flows.readers.degrees import project
-from radiofix.flows.readers.delimited import read_delimited
+from radiofix.flows.readers.formats.companions import find_companions, read_with_companions
+from radiofix.flows.readers.formats.delimited import read_delimited
+from radiofix.flows.readers.formats.floor_maps import FloorMap, read_floor_maps
+from radiofix.flows.readers.formats.json_lines import read_json_lines
+from radiofix.flows.readers.formats.parquet import read_parquet
+from radiofix.flows.readers.formats.phone_traces import is_phone_trace, read_phone_trace
+from radiofix.flows.readers.formats.sensor_logs import is_sensor_log, read_sensor_log
+from radiofix.flows.readers.formats.workbooks import worksheets
 from radiofix.flows.readers.hints import Hints
-from radiofix.flows.readers.json_lines import read_json_lines
 from radiofix.flows.readers.layouts import Layout, Understood
-from radiofix.flows.readers.parquet import read_parquet
-from radiofix.flows.readers.sensor_logs import is_sensor_log, read_sensor_log
 from radiofix.flows.readers.sequence import sequence
 from radiofix.flows.readers.sheet import NoSurveyError, Sheet
-from radiofix.flows.readers.sources import JSON_SUFFIXES, LOG_SUFFIXES, Source, Unpacker, find_files
-from radiofix.flows.readers.workbooks import worksheets
+from radiofix.flows.readers.sources import JSON_SUFFIXES, LOG_SUFFIXES, MAP_FILES, Source, Unpacker, find_files
 from radiofix.progress import note, progress
 from radiofix.types.geography import Tie
 
-__all__ = ["Survey", "find_files", "open_survey", "read_survey"]
+__all__ = ["SurveyFiles", "find_files", "open_survey", "read_survey"]
 
 
 @dataclass(frozen=True)
-class Survey:
+class SurveyFiles:
     readings: pd.DataFrame
     files: list[Understood]
     passed_over: list[str]  # files in folders and archives that are no surveys
     tie: Tie | None  # by which its degrees became metres
+    maps: list[FloorMap]
 
     def say_notes(self) -> None:
         for text, name in {text: file.file for file in reversed(self.files) for text in file.notes}.items():
@@ -65,39 +70,42 @@ def read_survey(paths: Sequence[Path], hints: Hints | None = None, tie: Tie | No
     return survey.readings
 
 
-def open_survey(paths: Sequence[Path], hints: Hints | None = None, tie: Tie | None = None) -> Survey:
+def open_survey(paths: Sequence[Path], hints: Hints | None = None, tie: Tie | None = None) -> SurveyFiles:
     hints = hints or Hints()
-    table, files, passed_over = _read_files(paths, hints)
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = _sources(paths, Path(scratch))
+        maps = read_floor_maps([source for source in sources if source.name.name in MAP_FILES])
+        table, files, passed_over = _read_files([one for one in sources if one.name.name not in MAP_FILES], hints)
+    if table is None:
+        raise InputError(f"{paths[0]} holds no survey files.")
     readings = pd.DataFrame(index=range(len(table)))
     for name in table.column_names:  # one at a time, so that a large survey is never held twice
         readings[name], table = table[name].to_pandas(), table.drop_columns(name)
         pa.default_memory_pool().release_unused()
     readings["anchor"] = readings["anchor"].cat.reorder_categories(sorted(readings["anchor"].cat.categories))
     tie = None if hints.metres_per_unit and all(file.unit != "deg" for file in files) else project(readings, files, tie)
-    return Survey(sequence(readings, {file.file for file in files if file.points}), files, passed_over, tie)
+    return SurveyFiles(sequence(readings, {file.file for file in files if file.points}), files, passed_over, tie, maps)
 
 
-def _read_files(paths: Sequence[Path], hints: Hints) -> tuple[pa.Table, list[Understood], list[str]]:
+def _read_files(sources: Sequence[Source], hints: Hints) -> tuple[pa.Table | None, list[Understood], list[str]]:
     tables: list[pa.Table] = []
     files: list[Understood] = []
     passed_over: dict[str, NoSurveyError] = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        sources = _sources(paths, Path(scratch))
-        companions = find_companions(sources)
-        joined = {companion for found in companions.values() for companion in found.values()}
-        for source in progress([source for source in sources if source not in joined], "Reading"):
-            try:
-                kind, sheets = _open(source, companions.get(source))
-                layout = Layout(Understood(str(source.name), kind, points=source in companions), hints)
-                tables += map(layout.readings, sheets)
-                files.append(layout.understood)
-            except NoSurveyError as error:
-                if source.named:
-                    raise
-                passed_over[str(source.name)] = error
-    if not tables:
-        raise next(iter(passed_over.values()), InputError(f"{paths[0]} holds no survey files."))
-    return pa.concat_tables(tables), files, list(passed_over)
+    companions = find_companions(sources)
+    joined = {companion for found in companions.values() for companion in found.values()}
+    for source in progress([source for source in sources if source not in joined], "Reading"):
+        try:
+            kind, sheets = _open(source, companions.get(source))
+            layout = Layout(Understood(str(source.name), kind, points=source in companions), hints)
+            tables += map(layout.readings, sheets)
+            files.append(layout.understood)
+        except NoSurveyError as error:
+            if source.named:
+                raise
+            passed_over[str(source.name)] = error
+    if passed_over and not tables:
+        raise next(iter(passed_over.values()))
+    return pa.concat_tables(tables) if tables else None, files, list(passed_over)
 
 
 def _sources(paths: Sequence[Path], scratch: Path) -> list[Source]:
@@ -120,6 +128,8 @@ def _open(source: Source, companions: Mapping[str, Source] | None) -> tuple[str,
         return "JSON lines", read_json_lines(source)
     if is_sensor_log(source):
         return "GetSensorData log", read_sensor_log(source)
+    if is_phone_trace(source):
+        return "phone trace", read_phone_trace(source)
     if source.suffix in LOG_SUFFIXES and not source.named:
-        raise NoSurveyError(f"{source.name} is no GetSensorData log. If it is a table, name it by itself.")
+        raise NoSurveyError(f"{source.name} is no phone's log. If it is a table, name it by itself.")
     return "XLSX" if source.suffix.startswith(".xlsx") else "text", read_delimited(source)

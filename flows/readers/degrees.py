@@ -38,6 +38,9 @@ def project(readings: pd.DataFrame, files: Sequence[Understood], tie: Tie | None
         raise InputError(f"{group[0].file} is in degrees and {other.file} is not. Relate them: `radiofix site tie`.")
     tie = tie or Tie(round(float(latitude.min()), 5), round(float(longitude.min()), 5))
     x, y = tie.to_metres(longitude, latitude)
+    for origin in tie.floors:
+        on_floor = readings["floor"].to_numpy()[rows] == origin.floor
+        x[on_floor], y[on_floor] = x[on_floor] - origin.x, y[on_floor] - origin.y
     if (reach_m := np.hypot(x - tie.x, y - tie.y).max()) > MAX_REACH_M:
         raise InputError(
             f"{group[0].file} has a point {reach_m / 1000:,.0f} km from the site at latitude {tie.latitude}, longitude "

@@ -12,10 +12,11 @@ from radiofix.flows.readers.hints import SIGNAL, Hints
 from radiofix.flows.readers.roles import Roles, find_roles, hinted, unit_of
 from radiofix.flows.readers.sheet import NoSurveyError, Sheet
 from radiofix.flows.readers.times import read_times
-from radiofix.types.columns import MBD_ROLES, METRES_PER, may_name_anchor, naming
-from radiofix.types.scans import anchor_id
+from radiofix.types.columns import MBD_ROLES, METRES_PER, PER_SECOND, may_name_anchor, naming
+from radiofix.types.scans import LATEST_TIME_S, MAX_STEP_M, anchor_id
 
 LOOSE = -1  # the scan number of a reading that is yet to be joined into a scan
+MOVED = ("moved_east_m", "moved_north_m")
 MAX_COORDINATE_M = 1e8  # past any map projection
 MBD_POINT = re.compile(r"_(-?[\d.]*\d)_(-?[\d.]*\d)_(-?[\d.]*\d)$")
 GRID_CELL = re.compile(r"([A-Za-z])(\d{1,4})")
@@ -169,7 +170,9 @@ class Layout:
         if "floor" in roles:
             sheet.refuse(columns["floor"] % 1 > 0, [roles["floor"]], "is not a whole number")
         columns["floor"] = columns["floor"].astype(np.float32)
-        for name, *choices in (("device", "device"), ("label", "track", "user"), ("zone", "zone")):
+        columns |= _ages_and_moves(sheet, roles)
+        labels = (("device", "device"), ("label", "track", "user"), ("zone", "zone"), ("building", "building"))
+        for name, *choices in labels:
             column = next((roles[role] for role in choices if role in roles), None)
             columns[name] = _constant(None, count) if column is None else sheet.labels(column)
         if "zone" in roles:
@@ -200,6 +203,20 @@ class Layout:
         steps = np.array([*((ord(cell[1].upper()) - ord("A") + 1, int(cell[2])) for cell in cells), (np.nan, np.nan)])
         xy_m = steps[zones.indices.fill_null(-1).to_numpy()] * self.hints.metres_per_unit
         return {"x": xy_m[:, 0], "y": xy_m[:, 1]}
+
+
+def _ages_and_moves(sheet: Sheet, roles: Roles) -> dict[str, np.ndarray]:
+    columns = dict.fromkeys(("age_s", *MOVED), np.full(len(sheet.line), np.nan, np.float32))
+    if (column := roles.get("age")) is not None:
+        age_s = sheet.numbers(column) / PER_SECOND.get(unit_of(sheet, column) or "", 1)
+        sheet.refuse((age_s < 0) | (age_s > LATEST_TIME_S), [column], "is not an age")
+        columns["age_s"] = age_s.astype(np.float32)
+    for name in MOVED:
+        if (column := roles.get(name.removesuffix("_m"))) is not None:
+            moved_m = sheet.numbers(column) * METRES_PER.get(unit_of(sheet, column) or "", 1)
+            sheet.refuse(np.abs(moved_m) > MAX_STEP_M, [column], "is too far for a displacement since the last scan")
+            columns[name] = moved_m.astype(np.float32)
+    return columns
 
 
 def _readings(

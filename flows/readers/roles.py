@@ -40,14 +40,18 @@ def find_roles(sheet: Sheet, hints: Hints) -> Roles:
         del ranked["rssi"]
     if "rssi" not in ranked:
         ranked.pop("anchor", None)
+        ranked.pop("age", None)
     for axis, geographic in (("x", "longitude"), ("y", "latitude")):
         ranked[axis] += [(rank if rank < 0 else 9, column) for rank, column in ranked.pop(geographic, ())]
     if ranked["x"]:  # beside coordinates, a label is more often a point's than a zone's
         ranked["zone"] = [(rank, column) for rank, column in ranked["zone"] if rank < LAST_RESORT]
     roles = {role: _best(sheet, role, sorted(columns)) for role, columns in ranked.items() if columns}
-    if ("x" in roles) != ("y" in roles):
-        lacking = "y" if "x" in roles else "x"
-        raise InputError(f"{sheet.path} has only one of the columns x and y. Name the other: --column {lacking}=NAME.")
+    for pair in (("x", "y"), ("moved_east", "moved_north")):
+        if len(lacking := [role for role in pair if role not in roles]) == 1:
+            raise InputError(
+                f"{sheet.path} has only one of the columns {' and '.join(pair)}. "
+                f"Name the other: --column {lacking[0]}=NAME."
+            )
     for _, column in ranked.get("time", ()):
         if column != roles["time"] and _is_called(sheet, column, "date"):
             roles["date"] = column

@@ -65,6 +65,9 @@ def sequence(readings: pd.DataFrame, point_files: Collection[str] = ()) -> pd.Da
         moved = np.diff(np.nan_to_num(truth), axis=0).any(axis=1)
         if moved.any() and readings["file"].array[rows.start] not in point_files:
             moved &= _are_separate(moved, truth, time_s[moments], timed)
+        building = readings["building"].array.codes[moments]
+        known = np.flatnonzero(building >= 0)
+        moved[known[1:][np.diff(building[known]) != 0] - 1] = True  # each building may have a frame of its own
         starts_track[moments[1:]] = moved
     readings["time_s"], readings["scan"], readings["track"] = time_s, scan, np.cumsum(starts_track, dtype=np.int32) - 1
     return readings

@@ -25,13 +25,14 @@ class Sheet:
     path: Path
     separator: str
     header: list[str] | None
-    cells: pa.Table  # text; null where empty
+    cells: pa.Table  # text, or numbers from a format that has them; null where empty
     line: np.ndarray  # each row's line in the file
 
     @classmethod
-    def from_columns(cls, path: Path, columns: Mapping[str, Sequence[object]], line: Sequence[int]) -> "Sheet":
-        text = [pa.array([None if v in (None, "") else str(v) for v in one], pa.string()) for one in columns.values()]
-        cells = pa.table(text, names=list(columns))
+    def from_columns(
+        cls, path: Path, columns: Mapping[str, Sequence[object] | np.ndarray], line: Sequence[int]
+    ) -> "Sheet":
+        cells = pa.table([_cells(values) for values in columns.values()], names=list(columns))
         return cls(path, "", [tidy(name) for name in columns], cells, np.array(line, np.int32))
 
     def fault(self, row: int, cause: str) -> InputError:
@@ -40,20 +41,22 @@ class Sheet:
     def name(self, column: int) -> str:
         return f"column {self.header[column]!r}" if self.header else f"column {column + 1}"
 
+    def text(self, row: int, column: int) -> str:
+        return self.cells.column(column)[row].cast(pa.string()).as_py() or ""
+
     def labels(self, column: int) -> pa.DictionaryArray:
         """Text in which spacing and Unicode form make no difference."""
-        raw = self.cells.column(column).dictionary_encode().combine_chunks()
+        raw = self.cells.column(column).cast(pa.string()).dictionary_encode().combine_chunks()
         names = pa.array([tidy(text) or None for text in raw.dictionary.to_pylist()], pa.string())
         return names.dictionary_encode().take(raw.indices)
 
     def lenient_numbers(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """Values [rows, columns], NaN where empty or not a number; and which cells are not a number."""
-        text = pa.chunked_array(
-            [chunk for column in columns for chunk in self.cells.column(column).chunks], pa.string()
-        )
         try:
-            values, bad = text.cast(pa.float64()), np.zeros(len(text), bool)
+            values = self._joined(columns, pa.float64())
+            bad = np.zeros(len(values), bool)
         except pa.ArrowInvalid:
+            text = self._joined(columns, pa.string())
             text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "−", "-")
             text = pc.replace_substring_regex(text, r"\s*dbm$", "")
             number = pc.match_substring_regex(text, NUMBER)
@@ -72,8 +75,14 @@ class Sheet:
         """Raise for the first cell marked in `bad` [rows, columns]."""
         if bad.any():
             row, index = divmod(int(bad.argmax()), len(columns))
-            value = (self.cells.column(columns[index])[row].as_py() or "")[:60]
+            value = self.text(row, columns[index])[:60]
             raise self.fault(row, f"{value!r} in {self.name(columns[index])} {cause}.")
+
+    def _joined(self, columns: Sequence[int], kind: pa.DataType) -> pa.ChunkedArray:
+        chunks = [chunk for column in columns for chunk in self.cells.column(column).chunks]
+        if all(chunk.type == pa.string() for chunk in chunks):  # one cast for a wide table's many columns
+            return pa.chunked_array(chunks, pa.string()).cast(kind)
+        return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)
 
     def _refuse_mixed_marks(self, numbers: pa.ChunkedArray, columns: Sequence[int]) -> None:
         grouped, comma, point = (
@@ -83,6 +92,12 @@ class Sheet:
         if point.any() or (self.separator == "," and (grouped == comma).all()):
             cause = "may have a decimal or a thousands comma; save the file with one decimal mark and no grouping"
             self.refuse(grouped.reshape(len(columns), -1).T, columns, cause)
+
+
+def _cells(values: Sequence[object] | np.ndarray) -> pa.Array:
+    if isinstance(values, np.ndarray):
+        return pa.array(values, from_pandas=True)
+    return pa.array([None if value in (None, "") else str(value) for value in values], pa.string())
 
 
 def tidy(text: str) -> str:

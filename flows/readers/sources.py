@@ -14,8 +14,9 @@ from radiofix.errors import InputError
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".jsons")
 TABLE_SUFFIXES = (".csv", ".tsv", ".mbd", ".xlsx", ".parquet", *JSON_SUFFIXES)
-LOG_SUFFIXES = (".txt", ".log")  # in a folder these are as often notes, so only sensor logs count
+LOG_SUFFIXES = (".txt", ".log")  # in a folder these are as often notes, so only phones' logs count
 SUFFIXES = (*TABLE_SUFFIXES, *LOG_SUFFIXES, ".zip", ".gz")
+MAP_FILES = ("floor_image.png", "floor_info.json", "geojson_map.json")  # beside a floor's phone traces
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_RATIO, FREE_BYTES = 500, 32 << 20  # a sparse table packs about 100 to 1, and a bomb 1,000
 MAX_MEMBERS = 50_000
@@ -110,4 +111,4 @@ def _check_size(source: Source, size_bytes: int, packed_bytes: int = MAX_UNPACKE
 def _is_wanted(name: Path | PurePosixPath) -> bool:
     hidden = any(part.startswith((".", "__MACOSX", "~$")) for part in name.parts)
     suffix = name.with_suffix("").suffix if name.suffix.lower() == ".gz" else name.suffix
-    return suffix.lower() in SUFFIXES and not hidden
+    return (suffix.lower() in SUFFIXES or name.name in MAP_FILES) and not hidden

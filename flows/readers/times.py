@@ -28,7 +28,7 @@ def read_times(sheet: Sheet, roles: Roles, hints: Hints, on_guess: OnGuess = Non
     """Dates that may have the day or the month first are refused, unless there is an `on_guess` to tell."""
     column = roles["time"]
     values, not_number = sheet.lenient_numbers([column])
-    if not_number.mean() > 0.5 or DIGITS.fullmatch(sheet.cells.column(column)[0].as_py() or ""):
+    if not_number.mean() > 0.5 or DIGITS.fullmatch(sheet.text(0, column)):
         time_s = _dates(sheet, roles, hints.day_first, on_guess)
     else:
         time_s = values[:, 0]

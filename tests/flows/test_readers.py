@@ -124,7 +124,7 @@ def test_spacing_makes_no_new_zone_and_a_numbered_anchor_keeps_its_name(read):
 @pytest.mark.parametrize("form", ["empty rows", "long"])
 def test_a_file_read_in_blocks_gives_the_same_rows_and_lines(read, monkeypatch, form):
     whole = read(SAME_SURVEY[form])
-    monkeypatch.setattr("radiofix.flows.readers.delimited.BLOCK_BYTES", 64)
+    monkeypatch.setattr("radiofix.flows.readers.formats.delimited.BLOCK_BYTES", 64)
     assert read(SAME_SURVEY[form]).astype(str).equals(whole.astype(str))
 
 

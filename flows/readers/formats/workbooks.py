@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from radiofix.errors import InputError
-from radiofix.flows.readers.delimited import SAMPLE_LINES
+from radiofix.flows.readers.formats.delimited import SAMPLE_LINES
 from radiofix.flows.readers.sheet import check_width
 from radiofix.flows.readers.sources import Source, check_archive
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from radiofix.errors import InputError
-from radiofix.flows.readers.delimited import read_delimited
+from radiofix.flows.readers.formats.delimited import read_delimited
 from radiofix.flows.readers.sheet import Sheet
 from radiofix.flows.readers.sources import JSON_SUFFIXES, Source
 from radiofix.types.columns import role_of
