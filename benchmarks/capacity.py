@@ -22,9 +22,9 @@ from surveys import report
 from radiofix import Client
 from radiofix.db.connections import connect
 from radiofix.flows.training.registry import Registry
-from radiofix.models.inference.card import CARD_FILE, Card
+from radiofix.models.inference.card import CARD_FILE, read_card
 from radiofix.settings import Settings
-from radiofix.store.files import read_document, write_document
+from radiofix.store.files import write_document
 from radiofix.store.sites import Site, create_site
 from radiofix.store.tokens import Role, create_token
 
@@ -109,7 +109,7 @@ def main(kind: str, scratch: Path) -> None:
         with closing(connect(Settings.load())) as database:
             token = create_token(database, Role.ADMIN)[0]
         [path] = (scratch / "home").rglob(CARD_FILE)
-        card = read_document(path, Card)
+        card = read_card(path.parent)
         write_document(path, msgspec.structs.replace(card, anchors=tuple(map(address, card.anchors))))
         measure(f"{kind}, one site", ["first"], token, stores)
         add_sites(names := [f"site-{n}" for n in range(SITES)])

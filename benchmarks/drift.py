@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -40,7 +39,7 @@ def plant_faults(name: str, survey: Tracks, live: Tracks, random: np.random.Gene
         were_dbm = rssi_dbm[:, faulty]
         changed_dbm = {"gone": 0, "louder": were_dbm + 10, "quieter": were_dbm - 10, "moved": were_dbm[:, ::-1]}[kind]
         rssi_dbm[:, faulty] = np.where((changed_dbm > -100) & ((were_dbm < 0) | (kind == "moved")), changed_dbm, 0)
-        said, guilty = named(check(survey, replace(live, rssi_dbm=rssi_dbm))), {live.anchors[a] for a in faulty}
+        said, guilty = named(check(survey, live.with_rssi(rssi_dbm))), {live.anchors[a] for a in faulty}
         found[kind] += guilty <= said.keys()
         blamed += bool(said.keys() - guilty)
     report(f"{name}: faults named, of 12 each", **found, trials_that_also_blamed_another=blamed)

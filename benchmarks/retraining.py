@@ -99,7 +99,7 @@ def adapt(locator: Locator, live: Tracks, judged: Tracks) -> None:
     for name, heard, xyz_m in (("no labels", live, locator.follow(live).xyz_m), ("reference tags", tags, tags.xyz_m)):
         residual_db = np.where(heard.rssi_dbm < 0, heard.rssi_dbm - mapped_dbm[nearest.query(xyz_m)[1]], np.nan)
         offset_db = np.nanmean(residual_db, axis=0).astype(np.float32)
-        corrected = replace(judged, rssi_dbm=judged.rssi_dbm - offset_db * (judged.rssi_dbm < 0))
+        corrected = judged.with_rssi(judged.rssi_dbm - offset_db * (judged.rssi_dbm < 0))
         report(f"adapted with {name}", mean_m=measure(locator.follow(corrected), corrected).mean_m)
 
 

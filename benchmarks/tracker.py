@@ -46,13 +46,13 @@ ABLATION_EPOCHS, GONE_DRAWS, SERVED_BATCH = 14, 5, 24
 def without_anchors(tracks: Tracks, share: float, seed: int) -> Tracks:
     count = len(tracks.anchors)
     kept = np.random.default_rng(seed).permutation(count) >= round(share * count)
-    return replace(tracks, rssi_dbm=tracks.rssi_dbm * kept)
+    return tracks.with_rssi(tracks.rssi_dbm * kept)
 
 
 def shifted(tracks: Tracks, by_db: float) -> Tracks:
     """A reading that falls to -100 dBm is no longer heard."""
     moved_dbm = tracks.rssi_dbm + by_db
-    return replace(tracks, rssi_dbm=moved_dbm * ((tracks.rssi_dbm < 0) & (moved_dbm > -100)))
+    return tracks.with_rssi(moved_dbm * ((tracks.rssi_dbm < 0) & (moved_dbm > -100)))
 
 
 def figures(model: Model, path: str, stressed: bool) -> dict[str, object]:

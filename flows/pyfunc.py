@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature
-from mlflow.types.schema import ColSpec, DataType, Map, Schema
+from mlflow.types.schema import Array, ColSpec, DataType, Map, Schema
 
 from radiofix import __version__
+from radiofix.models.inference.encoding import displacements
 from radiofix.models.inference.locator import ALL_CORES, Estimates, Locator
 from radiofix.types.scans import Position
 
@@ -21,13 +22,12 @@ SIGNATURE = ModelSignature(
             ColSpec(Map(DataType.double), "rssi"),
             ColSpec("double", "time", required=False),
             ColSpec("string", "track", required=False),
+            ColSpec(Map(DataType.double), "age_s", required=False),
+            ColSpec(Array(DataType.double), "moved_m", required=False),
         ]
     ),
     outputs=Schema(
-        [
-            ColSpec(_KINDS.get(name, "double"), name, required=name == "status")
-            for name in Position.__struct_fields__
-        ]
+        [ColSpec(_KINDS.get(name, "double"), name, required=name == "status") for name in Position.__struct_fields__]
     ),
 )
 
@@ -49,9 +49,13 @@ class PyfuncModel:
         else:
             time_s = scans.groupby(track).cumcount().to_numpy() * self.locator.card.period_s
         order = np.lexsort((time_s, track))
-        rssi_dbm = self.locator.encode(scans["rssi"].take(order).tolist())
+        ordered = scans.take(order).reindex(columns=["rssi", "age_s", "moved_m"])
+        ages = [age if isinstance(age, dict) else None for age in ordered["age_s"]]
+        moved_m = displacements([tuple(step) if np.shape(step) == (2,) else None for step in ordered["moved_m"]])
+        codes = self.locator.encode(ordered["rssi"].tolist(), ages)
         first, row = np.searchsorted(track[order], track), np.argsort(order)
-        return position_table(self.locator.estimate(rssi_dbm, time_s[order], first, row)).set_index(scans.index)
+        estimates = self.locator.estimate(codes, time_s[order], first, row, moved_m)
+        return position_table(estimates).set_index(scans.index)
 
 
 def save_pyfunc(folder: Path, path: Path) -> None:

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from radiofix.models.readings import Readings
+
 PADDING_AGE_S = -1.0
 MIN_SIGHTINGS = 3  # an anchor heard in fewer scans is a passer-by, and models leave it out
-_PER_SCAN = ("rssi_dbm", "time_s", "track", "xyz_m", "place")
+_PER_SCAN = ("time_s", "track", "xyz_m", "place")
 
 
-class Place(msgspec.Struct, frozen=True):
+class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     floor: int | None = None
     zone: str | None = None
+    building: str | None = None
 
 
 @dataclass(frozen=True)
@@ -23,14 +27,23 @@ class Tracks:
 
     anchors: tuple[str, ...]
     places: tuple[Place, ...]
-    rssi_dbm: np.ndarray  # [N, A] float32; 0 is "not heard"
+    readings: Readings
     time_s: np.ndarray  # [N] float64
     track: np.ndarray  # [N] int, non-decreasing
     xyz_m: np.ndarray  # [N, 3]; NaN where unknown
     place: np.ndarray  # [N] int, an index into `places`
+    moved_m: np.ndarray | None = None  # [N, 2] east and north since the scan before; NaN where unknown
 
     def __len__(self) -> int:
         return len(self.time_s)
+
+    @cached_property
+    def rssi_dbm(self) -> np.ndarray:
+        """[N, A] with 0 for "not heard". It grows as scans × anchors, so a large site's code uses `readings`."""
+        return self.readings.dense(len(self.anchors))
+
+    def with_rssi(self, rssi_dbm: np.ndarray) -> "Tracks":
+        return replace(self, readings=Readings.of_dense(rssi_dbm))
 
     @property
     def first(self) -> np.ndarray:
@@ -41,7 +54,7 @@ class Tracks:
     def has_xy(self) -> bool:
         return bool(np.isfinite(self.xyz_m[:, :2]).any())
 
-    @property
+    @cached_property
     def period_s(self) -> float:
         """The usual time between scans; 5 s, a WiFi scan's, if every track is a single scan."""
         steps = np.diff(self.time_s)[np.diff(self.track) == 0]
@@ -63,43 +76,53 @@ class Tracks:
 
     def heard(self) -> list[dict[str, float]]:
         """Each scan as it is sent: dBm by anchor."""
-        return [{self.anchors[a]: float(row[a]) for a in np.flatnonzero(row)} for row in self.rssi_dbm]
+        names, values = np.array(self.anchors, object)[self.readings.anchor].tolist(), self.readings.rssi_dbm.tolist()
+        spans = zip(self.readings.start.tolist(), self.readings.counts.tolist(), strict=True)
+        return [dict(zip(names[at : at + count], values[at : at + count], strict=True)) for at, count in spans]
 
     def take(self, rows: np.ndarray) -> "Tracks":
-        return replace(self, **{name: getattr(self, name)[rows] for name in _PER_SCAN})
+        """These scans. One that no longer follows the same scan loses its `moved_m`."""
+        rows, moved_m = np.arange(len(self))[rows], None
+        if self.moved_m is not None:
+            moved_m = np.where(np.diff(rows, prepend=-1)[:, None] == 1, self.moved_m[rows], np.nan)
+        arrays = {name: getattr(self, name)[rows] for name in _PER_SCAN}
+        return replace(self, readings=self.readings.take(rows), moved_m=moved_m, **arrays)
 
     def followed_by(self, *others: "Tracks") -> "Tracks":
         """Join splits of one survey: they share anchors and places. Their tracks are numbered afresh."""
         parts = self, *others
         joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_SCAN}
         joined["track"] = np.concatenate([part.first == np.arange(len(part)) for part in parts]).cumsum() - 1
-        return replace(self, **joined)
+        if any(part.moved_m is not None for part in parts):
+            steps_m = [np.full((len(part), 2), np.nan) if part.moved_m is None else part.moved_m for part in parts]
+            joined["moved_m"] = np.concatenate(steps_m)
+        return replace(self, readings=Readings.join([part.readings for part in parts]), **joined)
 
     def renamed(self, successors: Mapping[str, str]) -> "Tracks":
-        """With each successor heard under the id of the anchor that it replaced."""
+        """With each successor heard under the id of the anchor that it replaced. Where both are heard, it wins."""
         if not successors.keys() & set(self.anchors):
             return self
-        renamed = self.with_anchors(sorted({successors.get(anchor, anchor) for anchor in self.anchors}))
-        for new in successors.keys() & set(self.anchors):
-            heard_dbm = self.rssi_dbm[:, self.anchors.index(new)]
-            np.copyto(renamed.rssi_dbm[:, renamed.anchors.index(successors[new])], heard_dbm, where=heard_dbm < 0)
-        return renamed
+        anchors, number = np.unique([successors.get(anchor, anchor) for anchor in self.anchors], return_inverse=True)
+        is_new = np.array([anchor in successors for anchor in self.anchors])[self.readings.anchor]
+        readings = self.readings.renumbered(number)
+        key = readings.scan * len(anchors) + readings.anchor
+        return replace(
+            self, anchors=tuple(anchors.tolist()), readings=readings.where(is_new | ~np.isin(key, key[is_new]))
+        )
 
     def with_anchors(self, anchors: Sequence[str]) -> "Tracks":
         """The same scans, heard through exactly these anchors in this order."""
         if tuple(anchors) == self.anchors:
             return self
-        column = {anchor: index for index, anchor in enumerate(self.anchors)}
-        source = np.array([column.get(anchor, -1) for anchor in anchors], int)
-        rssi_dbm = np.zeros((len(self), len(anchors)), np.float32)
-        rssi_dbm[:, source >= 0] = self.rssi_dbm[:, source[source >= 0]]
-        return replace(self, anchors=tuple(anchors), rssi_dbm=rssi_dbm)
+        column = {anchor: index for index, anchor in enumerate(anchors)}
+        number = np.array([column.get(anchor, -1) for anchor in self.anchors], np.int32)
+        return replace(self, anchors=tuple(anchors), readings=self.readings.renumbered(number))
 
 
 def windows(
-    rssi_dbm: np.ndarray, time_s: np.ndarray, first: np.ndarray, last: np.ndarray, size: int, history_s: float
+    codes: np.ndarray, time_s: np.ndarray, first: np.ndarray, last: np.ndarray, size: int, history_s: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `size` scans that end at each of `last`, as RSSI [B, W, A] and age in seconds [B, W].
+    """The `size` scans that end at each of `last`, as their rows of `codes` [B, W, D] and age in seconds [B, W].
 
     A slot before `first`, or older than `history_s`, is padding: nothing heard, and an age of -1.
     """
@@ -110,6 +133,11 @@ def windows(
     age_s = (times_s[:, -1:] - times_s).astype(np.float32)
     padding |= age_s > history_s
     age_s[padding] = PADDING_AGE_S
-    batch = rssi_dbm[rows]
+    batch = codes[rows]
     batch[padding] = 0
     return batch, age_s
+
+
+def rows_behind(first: np.ndarray, last: np.ndarray, size: int) -> np.ndarray:
+    """In order, the rows that the windows of `size` scans which end at `last` are made of."""
+    return np.unique(np.maximum(last[:, None] - np.arange(size), first[:, None]))

@@ -18,8 +18,9 @@ def bin_start_s(time_s: Times, bin_s: float) -> Times:
     return (time_s * 1000 + 0.5) // bin_ms * bin_ms / 1000
 
 
-def is_heard(rssi_dbm: float) -> bool:
-    return RSSI_FLOOR_DBM < rssi_dbm < RSSI_CEILING_DBM
+def is_heard(rssi_dbm: Any) -> Any:
+    """Whether a value is a reading, and no placeholder. It takes a number or an array."""
+    return (rssi_dbm > RSSI_FLOOR_DBM) & (rssi_dbm < RSSI_CEILING_DBM)
 
 
 def medians(readings: Iterable[tuple[str, float]]) -> dict[str, float | None]:

@@ -5,9 +5,9 @@ import pandas as pd
 
 from radiofix.flows.readers.layouts import LOOSE
 from radiofix.flows.readers.sequence import repeat_interval_s, run_starts, spans
+from radiofix.models.readings import Readings
 from radiofix.models.tracks import Place, Tracks
-from radiofix.types.binning import bin_start_s
-from radiofix.types.scans import RSSI_CEILING_DBM, RSSI_FLOOR_DBM
+from radiofix.types.binning import bin_start_s, is_heard
 
 BIN_WIDTHS_S = (0.1, 0.2, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 90.0)  # the last is FIND3's for its scanners
 
@@ -37,22 +37,33 @@ def to_tracks(readings: pd.DataFrame, bin_s: float) -> tuple[Tracks, np.ndarray]
     track, (starts, time_s) = readings["track"].to_numpy(), scan_starts(readings, bin_s)
     first, of_row = np.flatnonzero(starts), np.cumsum(starts) - 1
 
-    anchors = readings["anchor"].array
-    values = readings["rssi_dbm"].to_numpy()
-    heard = (values > RSSI_FLOOR_DBM) & (values < RSSI_CEILING_DBM)
-    rssi_dbm = np.zeros((len(first), len(anchors.categories)), np.float32)
-    cell = of_row[heard] * rssi_dbm.shape[1] + anchors.codes[heard]
-    if (np.diff(cell) > 0).all():  # no anchor is heard twice in a scan
-        rssi_dbm.flat[cell] = values[heard]
-    else:
-        medians = pd.Series(values[heard]).groupby(cell, sort=False).median()
-        rssi_dbm.flat[medians.index] = medians
-
     xyz_m = readings[["x", "y", "z"]].groupby(of_row).mean().to_numpy()
-    labels = readings[["floor", "zone"]].take(first).astype({"zone": object})
-    place = labels.groupby(["floor", "zone"], dropna=False).ngroup().to_numpy()
+    scans = readings.take(first).reindex(columns=["floor", "zone", "building", "moved_east_m", "moved_north_m"])
+    labels = scans[["floor", "zone", "building"]].astype({"zone": object, "building": object})
+    place = labels.groupby(["building", "floor", "zone"], dropna=False).ngroup().to_numpy()
+    distinct = labels.take(np.unique(place, return_index=True)[1]).astype(object)
     places = tuple(
-        Place(None if pd.isna(floor) else int(floor), None if pd.isna(zone) else zone)
-        for floor, zone in labels.take(np.unique(place, return_index=True)[1]).itertuples(index=False)
+        Place(None if floor is None else int(floor), zone, building)
+        for floor, zone, building in distinct.where(distinct.notna(), None).itertuples(index=False)
     )
-    return Tracks(tuple(anchors.categories), places, rssi_dbm, time_s[first], track[first], xyz_m, place), first
+    moved_m = scans[["moved_east_m", "moved_north_m"]].to_numpy(float)
+    anchors, heard = tuple(readings["anchor"].array.categories), _heard(readings, of_row, len(first))
+    steps_m = moved_m if np.isfinite(moved_m).any() else None
+    return Tracks(anchors, places, heard, time_s[first], track[first], xyz_m, place, steps_m), first
+
+
+def _heard(readings: pd.DataFrame, scan: np.ndarray, scans: int) -> Readings:
+    anchors, heard = readings["anchor"].array, is_heard(readings["rssi_dbm"].to_numpy())
+    has_ages = "age_s" in readings and readings["age_s"].notna().any()
+    values = readings.loc[heard, ["rssi_dbm", "age_s"] if has_ages else ["rssi_dbm"]].fillna(0)
+    width = max(len(anchors.categories), 1)
+    key = scan[heard] * width + anchors.codes[heard]
+    if not (np.diff(key) > 0).all():  # out of order, or an anchor is heard twice in a scan
+        values = values.groupby(key).median()
+        key = values.index.to_numpy()
+    return Readings(
+        np.bincount(key // width, minlength=scans),
+        (key % width).astype(np.int32),
+        values["rssi_dbm"].to_numpy(np.float32),
+        values["age_s"].to_numpy(np.float32) if has_ages else None,
+    )

@@ -57,4 +57,4 @@ def _scaled_per_location(survey: Tracks) -> Tracks:
         stay, heard = survey.rssi_dbm[rows], survey.rssi_dbm[rows] < 0
         low, high = stay.min(axis=0), stay.max(axis=0, where=heard, initial=-200)
         rssi_dbm[rows] = heard * (-90 + 60 * (stay - low) / np.maximum(high - low, 1))  # any fixed range of dBm will do
-    return replace(survey, rssi_dbm=rssi_dbm)
+    return survey.with_rssi(rssi_dbm)

@@ -1,7 +1,7 @@
 """The commands that run a model over files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 import typer
@@ -11,8 +11,7 @@ from radiofix.errors import InputError
 from radiofix.flows.arguments import Columns, Missing, Paths, ReportFile, TableFile, Units, VersionOption, open_registry
 from radiofix.flows.readers.hints import parse_hints
 
-if TYPE_CHECKING:
-    pass
+Hindsight = Annotated[bool, typer.Option("--hindsight", help="Let each position use later scans of its track too.")]
 
 
 def evaluate(
@@ -21,6 +20,7 @@ def evaluate(
     version: VersionOption = None,
     report: Annotated[bool, typer.Option("--report", help="Write an HTML report, and log it to MLflow.")] = False,
     out: ReportFile = None,
+    hindsight: Hindsight = False,
     column: Columns = None,
     missing: Missing = None,
     unit: Units = None,
@@ -32,7 +32,7 @@ def evaluate(
 
     chosen = registry.version(version)
     hints = parse_hints(column, missing, unit)
-    located = locate_files(registry.locator(chosen.version), paths, registry.config, hints)
+    located = locate_files(registry.locator(chosen.version), paths, registry.config, hints, hindsight)
     metrics = located.metrics()
     result = {**msgspec.structs.asdict(metrics), "model": chosen.model, "version": chosen.version}
     text = f"{chosen.model}, version {chosen.version}:\n{metrics}"
@@ -50,6 +50,7 @@ def locate(
     paths: Paths,
     out: TableFile,
     version: VersionOption = None,
+    hindsight: Hindsight = False,
     column: Columns = None,
     missing: Missing = None,
     unit: Units = None,
@@ -65,7 +66,7 @@ def locate(
         raise InputError(f"{out} is one of the files to read. Give --out another name.")
     check_target(out, registry.config)
     chosen, hints = registry.version(version), parse_hints(column, missing, unit)
-    positions = locate_files(registry.locator(chosen.version), paths, registry.config, hints).table()
+    positions = locate_files(registry.locator(chosen.version), paths, registry.config, hints, hindsight).table()
     write_tables([positions], out, registry.config)
     result = {"n": len(positions), "out": out, "model": chosen.model, "version": chosen.version}
     show(result, f"Wrote {len(positions):,} positions to {out}.", as_json)

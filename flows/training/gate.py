@@ -1,5 +1,7 @@
 """What a version must pass to become the champion."""
 
+from dataclasses import replace
+
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
@@ -41,7 +43,8 @@ def run_gate(registry: Registry, challenger: int, champion: int | None) -> list[
 
 def _packaged(uri: str, locator: Locator, tracks: Tracks) -> Finding:
     probe = tracks.take(np.arange(min(len(tracks), PROBE_SCANS)))
-    probe = probe.renamed(locator.card.successors)
+    # The packaged model is sent dBm alone.
+    probe = replace(probe, readings=replace(probe.readings, age_s=None), moved_m=None).renamed(locator.card.successors)
     try:
         scans = pd.DataFrame({"rssi": probe.heard(), "time": probe.time_s, "track": probe.track.astype(str)})
         answered_m = mlflow.pyfunc.load_model(uri).predict(scans)[["x", "y"]].to_numpy()

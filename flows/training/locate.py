@@ -40,10 +40,14 @@ class Located:
 
 
 def locate_files(
-    locator: Locator, paths: Sequence[Path], site: Site | None = None, hints: Hints | None = None
+    locator: Locator,
+    paths: Sequence[Path],
+    site: Site | None = None,
+    hints: Hints | None = None,
+    hindsight: bool = False,
 ) -> Located:
     readings = read_survey(paths, hints, site.tie if site else None)
     tracks, first = to_tracks(readings, locator.card.bin_s)
     origin = readings[["file", "line", "device"]].take(first).reset_index(drop=True)
-    estimates = locator.follow(tracks)
+    estimates = locator.follow(tracks, hindsight=hindsight)
     return Located(tracks, in_zones(estimates, ZoneMap(site.zones)) if site and site.zones else estimates, origin)

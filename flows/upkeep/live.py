@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from radiofix.db.connections import connect
+from radiofix.models.readings import Readings
 from radiofix.models.tracks import Place, Tracks
 from radiofix.settings import Settings
 from radiofix.store.sites import Site
@@ -58,5 +59,6 @@ def recent_scans(settings: Settings, site: Site) -> Live | None:
     for row, scan in zip(rssi_dbm, scans, strict=True):
         row[[column.get(anchor, -1) for anchor in scan]] = list(scan.values())
     unknown_m, nowhere = np.full((len(scans), 3), np.nan), np.zeros(len(scans), int)
-    tracks = Tracks(tuple(column), (Place(),), rssi_dbm[:, :-1], np.array(time_s), np.array(track), unknown_m, nowhere)
+    readings = Readings.of_dense(rssi_dbm[:, :-1])
+    tracks = Tracks(tuple(column), (Place(),), readings, np.array(time_s), np.array(track), unknown_m, nowhere)
     return Live(tracks.renamed(site.successors), devices, np.array(arrival))

@@ -27,6 +27,7 @@ class Metrics(msgspec.Struct, frozen=True, kw_only=True):
     under_4m: float | None = None
     under_6m: float | None = None
     radius_coverage: float | None = None
+    building_accuracy: float | None = None
     floor_accuracy: float | None = None
     zone_accuracy: float | None = None
 
@@ -67,7 +68,7 @@ def measure(estimates: Estimates, tracks: Tracks) -> Metrics:
         figures["median_m"], figures["p95_m"], figures["max_m"] = np.percentile(error_m, [50, 95, 100]).tolist()
         figures |= {f"under_{limit_m}m": float((error_m < limit_m).mean()) for limit_m in (1, 2, 4, 6)}
         figures["radius_coverage"] = float((error_m <= estimates.radius_m[known]).mean())
-    for label in ("floor", "zone"):
+    for label in ("building", "floor", "zone"):
         guessed, true = ([getattr(place, label) for place in side.places] for side in (estimates, tracks))
         figures[f"{label}_accuracy"] = _accuracy(guessed, estimates.place, true, tracks.place)
     return Metrics(n=len(tracks), no_signal=int((~estimates.heard).sum()), **figures)
@@ -76,10 +77,11 @@ def measure(estimates: Estimates, tracks: Tracks) -> Metrics:
 def latency_ms(locator: Locator, tracks: Tracks) -> float:
     """The median time to locate one scan, with no batching."""
     tracks = tracks.take(np.arange(min(len(tracks), 100))).with_anchors(locator.card.anchors)
-    first, times_s = tracks.first, []
+    first, codes, times_s = tracks.first, locator.codes(tracks.readings), []
     for row in range(len(tracks)):
         started_s = time.perf_counter()
-        locator.estimate(tracks.rssi_dbm, tracks.time_s, first[row : row + 1], np.array([row]))
+        codes[row] = locator.codes(tracks.readings.take(np.array([row])))
+        locator.estimate(codes, tracks.time_s, first[row : row + 1], np.array([row]))
         times_s.append(time.perf_counter() - started_s)
     return 1000 * statistics.median(times_s)
 

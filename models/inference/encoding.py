@@ -1,44 +1,73 @@
-"""From scans as they are sent, `{anchor: dBm}`, to a model's input rows. It runs for every reading of every request."""
+"""From scans as they are sent, `{anchor: dBm}`, to a model's codes. It runs for every reading of every request."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import repeat
 from operator import iadd, itemgetter
 
 import numpy as np
 
+from radiofix.errors import InputError
 from radiofix.models.inference.card import Card
-from radiofix.types.scans import RSSI_CEILING_DBM, RSSI_FLOOR_DBM, anchor_id
+from radiofix.models.readings import Readings
+from radiofix.types.binning import is_heard
+from radiofix.types.scans import MAX_NAME_CHARS, anchor_id
 
 MAX_SPELLING_CHARS = 1_000_000  # remembered in all; passing phones bring an endless supply of unknown ids
+UNKNOWN = -1
+
+
+def displacements(moved_m: Sequence[Sequence[float] | None]) -> np.ndarray | None:
+    """[N, 2] with NaN for a scan that gives none, or None if no scan does."""
+    return np.array([step or (np.nan, np.nan) for step in moved_m], float) if any(moved_m) else None
 
 
 class ScanEncoder:
-    def __init__(self, card: Card) -> None:
-        self._spare = len(card.anchors)  # the column that unknown anchors share
+    """Gives one row for each scan, which depends on that scan alone. It is all zeros if no known anchor is heard."""
+
+    def __init__(self, card: Card, codes: Callable[[Readings], np.ndarray]) -> None:
+        self._codes = codes
         self._known = {anchor: column for column, anchor in enumerate(card.anchors)}
         self._known |= {new: self._known[old] for new, old in card.successors.items()}
         self._spellings: dict[str, int] = {}
         self._chars = 0
 
-    def __call__(self, scans: Sequence[Mapping[str, float | None]]) -> np.ndarray:
-        """Rows [N, A], without unknown anchors and placeholder values."""
+    def __call__(
+        self, scans: Sequence[Mapping[str, float | None]], ages: Sequence[Mapping[str, float] | None] | None = None
+    ) -> np.ndarray:
+        return self._codes(self.readings(scans, ages))
+
+    def readings(
+        self, scans: Sequence[Mapping[str, float | None]], ages: Sequence[Mapping[str, float] | None] | None = None
+    ) -> Readings:
+        """Under the model's numbers for its anchors, without unknown anchors and placeholder values."""
         # Extending lists and packing them takes half the time of NumPy's own conversions.
         anchors: list[str] = reduce(iadd, scans, [])
         heard: list[float | None] = reduce(iadd, (scan.values() for scan in scans), [])
         try:
-            values = np.frombuffer(struct.Struct(f"{len(heard)}d").pack(*heard))
+            rssi_dbm = np.frombuffer(struct.Struct(f"{len(heard)}d").pack(*heard))
         except struct.error:  # a null
-            values = np.array(heard, float)
-        width = self._spare + 1
-        cells = np.arange(0, len(scans) * width, width).repeat(list(map(len, scans)))
-        cells += np.frombuffer(struct.Struct(f"{len(anchors)}n").pack(*self._columns(anchors)), np.intp)
-        unusable = np.flatnonzero(~((values > RSSI_FLOOR_DBM) & (values < RSSI_CEILING_DBM)))
-        cells[unusable] = self._spare
-        rows = np.zeros(len(scans) * width, np.float32)
-        with np.errstate(over="ignore"):  # a placeholder may be too large for a float32
-            rows[cells] = values.astype(np.float32)
-        return rows.reshape(len(scans), width)[:, :-1]
+            rssi_dbm = np.array(heard, float)
+        column = np.frombuffer(struct.Struct(f"{len(anchors)}n").pack(*self._columns(anchors)), np.intp)
+        age_s = None
+        if ages and any(ages):
+            of_scans = (map((age or {}).get, scan, repeat(0.0)) for scan, age in zip(scans, ages, strict=True))
+            age_s = np.array(reduce(iadd, of_scans, []), np.float32)
+        return _usable(np.array(list(map(len, scans)), np.intp), column, rssi_dbm, age_s)
+
+    def from_columns(
+        self,
+        names: list[str],
+        index: np.ndarray,
+        rssi_dbm: np.ndarray,
+        counts: np.ndarray,
+        age_s: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """`index` [R] is each reading's place in `names`, and `counts` [N] how many readings each scan has."""
+        column = np.array(self._columns(names), np.intp)[index]
+        age_s = None if age_s is None else np.nan_to_num(age_s).astype(np.float32)
+        return self._codes(_usable(counts.astype(np.intp), column, rssi_dbm, age_s))
 
     def _columns(self, anchors: list[str]) -> Sequence[int]:
         spellings = self._spellings  # another thread may put a fresh one in its place, but never empties it
@@ -46,8 +75,14 @@ class ScanEncoder:
             return itemgetter(*anchors)(spellings) if len(anchors) > 1 else [spellings[anchor] for anchor in anchors]
         except KeyError:
             for spelling in set(anchors).difference(spellings):
-                spellings[spelling] = self._known.get(anchor_id(spelling), self._spare)
+                if len(spelling) > MAX_NAME_CHARS:
+                    raise InputError(f"An anchor's name has at most {MAX_NAME_CHARS} characters.") from None
+                spellings[spelling] = self._known.get(anchor_id(spelling), UNKNOWN)
                 self._chars += len(spelling)
         if self._chars > MAX_SPELLING_CHARS:
             self._spellings, self._chars = {}, 0
         return [spellings[anchor] for anchor in anchors]
+
+
+def _usable(counts: np.ndarray, column: np.ndarray, rssi_dbm: np.ndarray, age_s: np.ndarray | None) -> Readings:
+    return Readings(counts, column, rssi_dbm, age_s).where((column != UNKNOWN) & is_heard(rssi_dbm))

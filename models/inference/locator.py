@@ -1,18 +1,20 @@
 """Runs a stored model with ONNX Runtime. The API, `evaluate`, `locate` and the pyfunc model all go through here."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from radiofix.models.inference.card import CARD_FILE, GRAPH_FILE, Card
+from radiofix.models.inference import smoothing
+from radiofix.models.inference.card import ENCODER_FILE, ENCODER_INPUTS, GRAPH_FILE, graph_inputs, read_card
 from radiofix.models.inference.encoding import ScanEncoder
-from radiofix.models.inference.places import ranked
-from radiofix.models.tracks import Place, Tracks, windows
+from radiofix.models.inference.estimates import Estimates
+from radiofix.models.readings import Readings
+from radiofix.models.tracks import Tracks, rows_behind, windows
 from radiofix.runtime.telemetry import silence_telemetry
-from radiofix.store.files import read_document
-from radiofix.types.scans import Position
+
+__all__ = ["ALL_CORES", "BATCH", "Estimates", "Locator"]
 
 silence_telemetry()
 import onnxruntime  # noqa: E402  (it reads its telemetry switch on import)
@@ -20,77 +22,116 @@ import onnxruntime  # noqa: E402  (it reads its telemetry switch on import)
 BATCH = 128  # windows a run: enough to fill the matrix kernels, few enough to stay in cache
 MIN_SHARED = 12  # windows; fewer take less time than handing half of them to a thread
 ALL_CORES = 0  # as a number of threads
+FOLLOWED = 2_048  # scans of a file that are encoded at a time
 Feed = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Estimates:
-    places: tuple[Place, ...]
-    xyz_m: np.ndarray  # [B, 3] float64; NaN on an axis that the survey lacks
-    radius_m: np.ndarray  # [B]
-    place_probability: np.ndarray  # [B, P]
-    heard: np.ndarray  # [B] whether the last scan holds a known anchor
-
-    @property
-    def place(self) -> np.ndarray:
-        return self.place_probability.argmax(axis=1)
-
-    def positions(self) -> list[Position]:
-        numbers = np.column_stack([self.xyz_m, self.radius_m]).round(4)
-        rows = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
-        floors = ranked([place.floor for place in self.places], self.place_probability)
-        zones = ranked([place.zone for place in self.places], self.place_probability)
-        return [
-            Position(
-                status="ok",
-                x=x,
-                y=y,
-                z=z,
-                floor=floor[0],
-                zone=zone[0],
-                radius_m=radius_m,
-                floor_probability=floor[1],
-                runner_up_floor=floor[2],
-                runner_up_floor_probability=floor[3],
-                zone_probability=zone[1],
-                runner_up_zone=zone[2],
-                runner_up_zone_probability=zone[3],
-            )
-            if heard
-            else Position(status="no_signal")
-            for (x, y, z, radius_m), floor, zone, heard in zip(rows, floors, zones, self.heard.tolist(), strict=True)
-        ]
-
-
-class Locator:
-    helper: Executor | None = None  # a thread that takes half of each batch
-
-    def __init__(self, folder: Path, threads: int = 1) -> None:
-        self.card = read_document(folder / CARD_FILE, Card)
+class Graph:
+    def __init__(self, path: Path, inputs: tuple[str, ...], threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads leave the cores free
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(folder / GRAPH_FILE, options, providers=["CPUExecutionProvider"])
-        self._inputs = [node.name for node in self._session.get_inputs()]  # export drops an input that goes unused
-        self.encode = ScanEncoder(self.card)
-        self._origin_m = np.array([*self.card.origin_m[: self.card.axes], *[np.nan] * (3 - self.card.axes)])
+        self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        used = {node.name for node in self.session.get_inputs()}  # export drops an input that goes unused
+        self._inputs = [(name, number) for number, name in enumerate(inputs) if name in used]
 
-    def estimate(self, rssi_dbm: np.ndarray, time_s: np.ndarray, first: np.ndarray, last: np.ndarray) -> Estimates:
-        """One estimate for each row in `last`, from the scans since the matching row in `first`."""
-        outputs = []
-        for start in range(0, len(last), BATCH):
-            part = slice(start, start + BATCH)
-            outputs += self._run_shared(self.feed(rssi_dbm, time_s, first[part], last[part]), len(last[part]))
-        return self.read(outputs, rssi_dbm[last].any(axis=1))
+    def feed(self, arrays: tuple[np.ndarray, ...]) -> Feed:
+        return {name: arrays[number] for name, number in self._inputs}
 
-    def feed(self, rssi_dbm: np.ndarray, time_s: np.ndarray, first: np.ndarray, last: np.ndarray) -> Feed:
-        batch = windows(rssi_dbm, time_s, first, last, self.card.window, self.card.history_s)
-        return {name: array for name, array in zip(("rssi_dbm", "age_s"), batch, strict=True) if name in self._inputs}
+
+class Locator:
+    """Each scan is encoded by itself, and a window of codes gives a fix. Steps and later scans then improve that."""
+
+    helper: Executor | None = None  # a thread that takes half of each batch
+
+    def __init__(self, folder: Path, threads: int = 1) -> None:
+        self.card = card = read_card(folder)
+        self._graph = Graph(folder / GRAPH_FILE, graph_inputs(card.has_encoder), threads)
+        self._encoder = Graph(folder / ENCODER_FILE, ENCODER_INPUTS, threads) if card.has_encoder else None
+        self.encode = ScanEncoder(card, self.codes)
+        self._origin_m = np.array([*card.origin_m[: card.axes], *[np.nan] * (3 - card.axes)])
+        self._shifts_m = np.array(card.shifts_m)
+        storeys = [(place.building, place.floor) for place in card.places]
+        self._storey = np.array([storeys.index(storey) for storey in storeys])
+
+    def codes(self, readings: Readings) -> np.ndarray:
+        """[N, D] for readings whose anchors are numbered as on the card."""
+        if self._encoder is None:
+            return readings.fresh().dense(len(self.card.anchors))
+        if len(readings) > BATCH:
+            parts = np.array_split(np.arange(len(readings)), -(-len(readings) // BATCH))
+            return np.concatenate([self.codes(readings.take(part)) for part in parts])
+        if not len(readings):
+            return self.codes(replace(readings, counts=np.zeros(1, int)))[:0]
+        return self._encoder.session.run(None, self._encoder.feed(readings.padded()))[0]
+
+    def estimate(
+        self,
+        codes: np.ndarray,
+        time_s: np.ndarray,
+        first: np.ndarray,
+        last: np.ndarray,
+        moved_m: np.ndarray | None = None,
+        until: np.ndarray | None = None,
+    ) -> Estimates:
+        """One estimate for each row in `last`, from the scans since the matching row in `first`.
+
+        With `until`, it is made in hindsight, and also from the later scans up to that row.
+        """
+        if until is None and (moved_m is None or not self.card.axes or np.isnan(moved_m[last]).all()):
+            return self._fixes(codes, time_s, first, last)
+        around = smoothing.Around(time_s, first, last, moved_m, until)
+        fixes = self._fixes(codes, time_s, around.first, around.rows)
+        return around.smoothed(fixes, self._storey, self.card.smoothing)
+
+    def follow(self, tracks: Tracks, rows: np.ndarray | None = None, hindsight: bool = False) -> Estimates:
+        """An estimate for every scan, or just for `rows`, from that scan and the earlier ones of its track."""
+        rows = np.arange(len(tracks)) if rows is None else rows
+        readings = tracks.renamed(self.card.successors).with_anchors(self.card.anchors).readings
+        first, end = tracks.first, np.searchsorted(tracks.track, tracks.track, side="right") - 1
+        ahead = smoothing.SCANS if hindsight else 0
+        size = ahead + self.card.reach(hindsight or tracks.moved_m is not None)[0]
+        parts = []
+        for last in np.array_split(rows, len(rows) // FOLLOWED + 1):
+            needed = rows_behind(first[last], np.minimum(last + ahead, end[last]), size)
+            parts.append(
+                self.estimate(
+                    self.codes(readings.take(needed)),
+                    tracks.time_s[needed],
+                    needed.searchsorted(first[last]),
+                    needed.searchsorted(last),
+                    None if tracks.moved_m is None else tracks.moved_m[needed],
+                    needed.searchsorted(end[last], side="right") - 1 if hindsight else None,
+                )
+            )
+        return Estimates.join(parts)
+
+    def feed(self, codes: np.ndarray, time_s: np.ndarray, first: np.ndarray, last: np.ndarray) -> Feed:
+        return self._graph.feed(windows(codes, time_s, first, last, self.card.window, self.card.history_s))
 
     def run(self, feed: Feed) -> list[np.ndarray]:
         """The one step that does not hold the interpreter's lock, and so gains from a thread."""
-        return self._session.run(None, feed)
+        return self._graph.session.run(None, feed)
+
+    def read(self, outputs: list[list[np.ndarray]], heard: np.ndarray) -> Estimates:
+        card = self.card
+        nothing = [np.empty((0, 3), np.float32), np.empty(0, np.float32), np.empty((0, len(card.places)), np.float32)]
+        xyz_m, spread, probability = (
+            outputs[0] if len(outputs) == 1 else map(np.concatenate, zip(nothing, *outputs, strict=True))
+        )
+        xyz_m = xyz_m + self._origin_m
+        if card.shifts_m:
+            xyz_m[:, 0] -= self._shifts_m[probability.argmax(axis=1)]
+        radius_m = spread.astype(float) * (card.radius_per_spread if card.axes else np.nan)
+        return Estimates(card.places, xyz_m, radius_m, probability, heard)
+
+    def _fixes(self, codes: np.ndarray, time_s: np.ndarray, first: np.ndarray, last: np.ndarray) -> Estimates:
+        outputs = []
+        for start in range(0, len(last), BATCH):
+            part = slice(start, start + BATCH)
+            outputs += self._run_shared(self.feed(codes, time_s, first[part], last[part]), len(last[part]))
+        return self.read(outputs, codes[last].any(axis=1))
 
     def _run_shared(self, feed: Feed, count: int) -> list[list[np.ndarray]]:
         """Half here and half on the helper. ONNX Runtime's own threads meet at every layer, which costs more."""
@@ -98,16 +139,3 @@ class Locator:
             return [self.run(feed)]
         second = self.helper.submit(self.run, {name: array[count // 2 :] for name, array in feed.items()})
         return [self.run({name: array[: count // 2] for name, array in feed.items()}), second.result()]
-
-    def read(self, outputs: list[list[np.ndarray]], heard: np.ndarray) -> Estimates:
-        card = self.card
-        nothing = [np.empty((0, 3)), np.empty(0), np.empty((0, len(card.places)), np.float32)]
-        xyz_m, spread, probability = map(np.concatenate, zip(nothing, *outputs, strict=True))
-        radius_m = spread * (card.radius_per_spread if card.axes else np.nan)
-        return Estimates(card.places, xyz_m + self._origin_m, radius_m, probability, heard)
-
-    def follow(self, tracks: Tracks, rows: np.ndarray | None = None) -> Estimates:
-        """An estimate for every scan, or just for `rows`, from that scan and the earlier ones of its track."""
-        rows = np.arange(len(tracks)) if rows is None else rows
-        rssi_dbm = tracks.renamed(self.card.successors).with_anchors(self.card.anchors).rssi_dbm
-        return self.estimate(rssi_dbm, tracks.time_s, tracks.first[rows], rows)

@@ -1,4 +1,4 @@
-"""From the probability of each place, a pair of floor and zone, to a floor and a zone with their runners-up."""
+"""From the probability of each place to a floor and a zone, with their runners-up."""
 
 from collections.abc import Sequence
 from typing import Any

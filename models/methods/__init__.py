@@ -10,7 +10,7 @@ from radiofix.models.training.options import MethodOptions
 from radiofix.options import with_changes
 
 if TYPE_CHECKING:
-    from radiofix.models.training.loop import Lesson
+    from radiofix.models.training.loop import TrainingData
     from radiofix.models.training.network import Network
 
 DEFAULT_METHOD = "tracker"
@@ -22,14 +22,14 @@ class Method(Protocol):
     Options: type[MethodOptions]
     PAPER: Mapping[str, object]  # the published settings, as changes to the defaults
 
-    def fit(self, lesson: "Lesson", options: Any) -> "Network": ...
+    def fit(self, data: "TrainingData", options: Any) -> "Network": ...
 
 
 @runtime_checkable
 class Refitting(Protocol):
     """A method that goes on to learn from the validation tracks, once they have judged it and set its radius."""
 
-    def refit(self, network: Any, lesson: "Lesson", options: Any) -> "Network": ...
+    def refit(self, network: Any, data: "TrainingData", options: Any) -> "Network": ...
 
 
 def load_method(name: str) -> Method:

@@ -11,7 +11,7 @@ from radiofix.errors import InputError
 from radiofix.models.tracks import Tracks
 from radiofix.models.training.features import Frames
 from radiofix.models.training.frames import Frame, default_frame, frame_ends
-from radiofix.models.training.loop import Lesson, device, train
+from radiofix.models.training.loop import TrainingData, device, train
 from radiofix.models.training.network import Cells, Network, Output, dense
 from radiofix.models.training.options import PLAIN_ADAM, Amount, NetworkOptions, Positive, Shape, Share, Width, widths
 
@@ -64,13 +64,13 @@ class Cnn1d(Network):
         return self.cells.expectation(self.logits(rssi_dbm).softmax(1))
 
 
-def fit(lesson: Lesson, options: Options) -> Network:
-    network = Cnn1d(lesson.train, options)
+def fit(data: TrainingData, options: Options) -> Network:
+    network = Cnn1d(data.train, options)
     cell = network.cells.of_scan
     labels = torch.from_numpy(cell).to(device())
 
     def loss(rssi_dbm: Tensor, age_s: Tensor, last: np.ndarray) -> Tensor:
         return nn.functional.cross_entropy(network.logits(rssi_dbm), labels[last])
 
-    rows = frame_ends(lesson.train, cell, network.window, options.overlap, options.homogenise)
-    return train(network, lesson, options, loss, rows)
+    rows = frame_ends(data.train, cell, network.window, options.overlap, options.homogenise)
+    return train(network, data, options, loss, rows)

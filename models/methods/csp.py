@@ -11,7 +11,7 @@ from torch import Tensor
 from radiofix.models.tracks import Tracks
 from radiofix.models.training.features import Frames
 from radiofix.models.training.frames import Frame, default_frame, frame_ends
-from radiofix.models.training.loop import Batches, Lesson
+from radiofix.models.training.loop import Batches, TrainingData
 from radiofix.models.training.network import Cells, Network, Output
 from radiofix.models.training.options import MethodOptions, Positive, Width
 
@@ -53,12 +53,12 @@ class Csp(Network):
         return self.cells.expectation((power @ self.weight + self.bias).softmax(1))
 
 
-def fit(lesson: Lesson, options: Options) -> Network:
-    network = Csp(lesson.train, options)
-    rows = frame_ends(lesson.train, network.cells.of_scan, network.window, options.overlap, options.homogenise)
+def fit(data: TrainingData, options: Options) -> Network:
+    network = Csp(data.train, options)
+    rows = frame_ends(data.train, network.cells.of_scan, network.window, options.overlap, options.homogenise)
     rows = rows[:: math.ceil(len(rows) / MAX_FRAMES)]
     cell, cells = torch.from_numpy(network.cells.of_scan[rows]), len(network.cells)
-    batches = Batches(lesson.train, network)
+    batches = Batches(data.train, network)
     parts = np.array_split(rows, math.ceil(len(rows) / 512))
 
     latest = torch.cat([network.signal(batches[part][0])[:, -1] for part in parts])

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from radiofix.models.tracks import Tracks
 from radiofix.models.training.features import Representation, represent
-from radiofix.models.training.loop import Lesson, regress
+from radiofix.models.training.loop import TrainingData, regress
 from radiofix.models.training.network import Coordinates, Network, Output, dense
 from radiofix.models.training.options import PLAIN_ADAM, NetworkOptions, Shape, Share, widths
 
@@ -30,5 +30,5 @@ class Fnn(Network):
         return self.coordinates(self.layers(represent(rssi_dbm[:, 0], self.representation)))
 
 
-def fit(lesson: Lesson, options: Options) -> Network:
-    return regress(Fnn(lesson.train, options), lesson, options)
+def fit(data: TrainingData, options: Options) -> Network:
+    return regress(Fnn(data.train, options), data, options)

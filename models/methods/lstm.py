@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from radiofix.models.tracks import Tracks
 from radiofix.models.training.features import Representation, represent
-from radiofix.models.training.loop import Lesson, regress
+from radiofix.models.training.loop import TrainingData, regress
 from radiofix.models.training.network import Coordinates, Network, Output, dense
 from radiofix.models.training.options import PLAIN_ADAM, NetworkOptions, Shape, Share, Window, widths
 
@@ -28,15 +28,15 @@ class Lstm(Network):
         super().__init__(options.window, train)
         self.representation = options.representation
         encoder = [len(train.anchors), *widths(options.encoder)]
-        self.encoder = dense(encoder, options.dropout)
+        self.layers = dense(encoder, options.dropout)
         self.memory = nn.LSTM(encoder[-1], encoder[-1], options.layers, batch_first=True)
         self.head = nn.Linear(encoder[-1], 3)
         self.coordinates = Coordinates(train)
 
     def forward(self, rssi_dbm: Tensor, age_s: Tensor) -> Output:
-        states, _ = self.memory(self.encoder(represent(rssi_dbm, self.representation)))  # [B, W, H]
+        states, _ = self.memory(self.layers(represent(rssi_dbm, self.representation)))  # [B, W, H]
         return self.coordinates(self.head(states[:, -1]))
 
 
-def fit(lesson: Lesson, options: Options) -> Network:
-    return regress(Lstm(lesson.train, options), lesson, options)
+def fit(data: TrainingData, options: Options) -> Network:
+    return regress(Lstm(data.train, options), data, options)

@@ -10,7 +10,7 @@ from msgspec import Meta
 from torch import Tensor
 
 from radiofix.models.training.fingerprints import Fingerprints, NeighbourOptions
-from radiofix.models.training.loop import Lesson
+from radiofix.models.training.loop import TrainingData
 from radiofix.models.training.network import Network, Output
 from radiofix.models.training.options import Positive
 
@@ -27,11 +27,11 @@ PAPER = {"k": 3, "average": 1, "representation": "powed"}
 
 
 class SrlKnn(Network):
-    def __init__(self, lesson: Lesson, options: Options) -> None:
-        fingerprints = Fingerprints(lesson.train, options)
-        super().__init__(options.steps * fingerprints.average, lesson.train)
+    def __init__(self, data: TrainingData, options: Options) -> None:
+        fingerprints = Fingerprints(data.train, options)
+        super().__init__(options.steps * fingerprints.average, data.train)
         self.fingerprints, self.steps = fingerprints, options.steps
-        self.sigma_m = options.speed_m_s * lesson.train.period_s * fingerprints.average
+        self.sigma_m = options.speed_m_s * data.train.period_s * fingerprints.average
 
     def forward(self, rssi_dbm: Tensor, age_s: Tensor) -> Output:
         references = self.fingerprints
@@ -49,5 +49,5 @@ class SrlKnn(Network):
         return output
 
 
-def fit(lesson: Lesson, options: Options) -> Network:
-    return SrlKnn(lesson, options)
+def fit(data: TrainingData, options: Options) -> Network:
+    return SrlKnn(data, options)

@@ -13,7 +13,7 @@ from torch.nn.utils.parametrizations import weight_norm
 
 from radiofix.models.tracks import Tracks
 from radiofix.models.training.features import Representation, represent
-from radiofix.models.training.loop import Lesson, regress
+from radiofix.models.training.loop import TrainingData, regress
 from radiofix.models.training.network import Coordinates, Network, Output, dense
 from radiofix.models.training.options import PLAIN_ADAM, NetworkOptions, Shape, Share, Width, Window, widths
 
@@ -94,5 +94,5 @@ class TcnDnnLoc(Network):
         return self.coordinates(self.regressor(self.extractor(x)[:, 0]))
 
 
-def fit(lesson: Lesson, options: Options) -> Network:
-    return regress(TcnDnnLoc(lesson.train, options), lesson, options)
+def fit(data: TrainingData, options: Options) -> Network:
+    return regress(TcnDnnLoc(data.train, options), data, options)

@@ -23,7 +23,7 @@ from radiofix.models.tracking.strangeness import Strangeness
 from radiofix.models.tracking.syllabus import Syllabus
 from radiofix.models.tracks import Tracks
 from radiofix.models.training.curve import Epoch
-from radiofix.models.training.loop import Lesson, validation_error
+from radiofix.models.training.loop import TrainingData, validation_error
 from radiofix.progress import progress
 
 PAPER: dict[str, object] = {}
@@ -59,25 +59,25 @@ class Loss:
         return loss
 
 
-def fit(lesson: Lesson, options: Options) -> Tracker:
+def fit(data: TrainingData, options: Options) -> Tracker:
     """The first epochs, on the training tracks alone. The cells already cover the ground that `refit` adds."""
-    survey = lesson.train.followed_by(lesson.validation)
+    survey = data.train.followed_by(data.validation)
     _, centre_m, cell_m = pool(Area(survey).nodes_m if survey.has_xy else np.zeros((1, 3)), options.cell_m, MAX_CELLS)
-    network = Tracker(lesson.train, centre_m, cell_m, options)
-    for result, loss in _epochs(network, lesson.train, options.epochs - options.refit_epochs, options):
-        lesson.curve.append(Epoch(loss, validation_error(result, lesson.validation)))
+    network = Tracker(data.train, centre_m, cell_m, options)
+    for result, loss in _epochs(network, data.train, options.epochs - options.refit_epochs, options):
+        data.curve.append(Epoch(loss, validation_error(result, data.validation)))
     if survey.has_xy:
-        result.strangeness = Strangeness(lesson.train, centre_m, lesson.validation)
+        result.strangeness = Strangeness(data.train, centre_m, data.validation)
     return result.eval()
 
 
-def refit(network: Tracker, lesson: Lesson, options: Options) -> Tracker:
+def refit(network: Tracker, data: TrainingData, options: Options) -> Tracker:
     """The remaining epochs, with the validation tracks too."""
     if not options.refit_epochs:
         return network
-    survey = lesson.train.followed_by(lesson.validation)
+    survey = data.train.followed_by(data.validation)
     epochs = list(_epochs(copy.deepcopy(network), survey, options.refit_epochs, options))
-    lesson.curve.extend(Epoch(loss) for _, loss in epochs)
+    data.curve.extend(Epoch(loss) for _, loss in epochs)
     result = epochs[-1][0]
     if result.strangeness:
         result.strangeness.expect(survey)
@@ -95,7 +95,7 @@ def _epochs(network: Tracker, tracks: Tracks, epochs: int, options: Options) -> 
     count = math.ceil(np.clip(syllabus.epoch_scans / MIN_STEPS, *BATCH_SCANS) / network.window)
     steps = math.ceil(syllabus.epoch_scans / (count * network.window))
 
-    hidden = nn.ModuleList([network.encoder, network.gru, network.summary] if options.muon else [])
+    hidden = nn.ModuleList([network.reader, network.gru, network.summary] if options.muon else [])
     muon = Muon([weight for weight in hidden.parameters() if weight.ndim == 2], options.weight_decay)
     others = [weight for weight in network.parameters() if not any(weight is matrix for matrix in muon.matrices)]
     adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=options.weight_decay, fused=True)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from radiofix.models.training.fingerprints import Fingerprints, NeighbourOptions
-from radiofix.models.training.loop import Lesson
+from radiofix.models.training.loop import TrainingData
 from radiofix.models.training.network import Network, Output
 
 Options = NeighbourOptions
@@ -11,14 +11,14 @@ PAPER: dict[str, object] = {}  # neither paper gives settings for it
 
 
 class Wknn(Network):
-    def __init__(self, lesson: Lesson, options: Options) -> None:
-        fingerprints = Fingerprints(lesson.train, options)
-        super().__init__(fingerprints.average, lesson.train)
+    def __init__(self, data: TrainingData, options: Options) -> None:
+        fingerprints = Fingerprints(data.train, options)
+        super().__init__(fingerprints.average, data.train)
         self.fingerprints = fingerprints
 
     def forward(self, rssi_dbm: Tensor, age_s: Tensor) -> Output:
         return self.fingerprints.blend(*self.fingerprints.shortlist(rssi_dbm, self.fingerprints.blended))
 
 
-def fit(lesson: Lesson, options: Options) -> Network:
-    return Wknn(lesson, options)
+def fit(data: TrainingData, options: Options) -> Network:
+    return Wknn(data, options)

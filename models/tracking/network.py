@@ -30,7 +30,7 @@ class Tracker(Network):
         self.matcher: Matcher | None = None
         self.strangeness: Strangeness | None = None
         width = options.width
-        self.encoder = nn.Sequential(_layer(3 * len(train.anchors) + CONTEXT, width), _layer(width, width))
+        self.reader = nn.Sequential(_layer(3 * len(train.anchors) + CONTEXT, width), _layer(width, width))
         self.timing = nn.Linear(CONTEXT, width)
         self.gru = nn.GRU(width, options.memory, batch_first=True)
         self.summary = _layer(options.memory + width, SUMMARY)
@@ -53,7 +53,7 @@ class Tracker(Network):
         gap = (gap_s[:, :, None] / self.period_s).clamp(0.1, 20).log() * (1 - first)
         context = torch.cat([gap, first, fresh.sum(2, keepdim=True) / count, (mean_dbm + 75).clamp(max=30) / 20], 2)
         relative = (rssi_dbm - mean_dbm) / 12 * heard  # the same whatever the device's gain
-        scan = self.encoder(torch.cat([relative, strength * strength.sqrt() * fresh, heard / 2, context], 2))
+        scan = self.reader(torch.cat([relative, strength * strength.sqrt() * fresh, heard / 2, context], 2))
         return torch.cat([self.gru(scan + self.timing(context))[0], scan], 2)
 
     def forward(self, rssi_dbm: Tensor, age_s: Tensor) -> Output:

@@ -6,6 +6,7 @@ import numpy as np
 
 from radiofix.models.evaluation.metrics import errors_m
 from radiofix.models.inference.locator import Estimates, Locator
+from radiofix.models.readings import Readings
 from radiofix.models.tracking.area import Area
 from radiofix.models.tracking.generator import Generator
 from radiofix.models.tracks import Tracks
@@ -39,7 +40,8 @@ def generated_walks(survey: Tracks, seed: int) -> Tracks:
     walks = Generator(survey, Area(survey), 0.0, random).draw(WALKS, WALK_SCANS, stay_share=0.0)
     return replace(
         survey,
-        rssi_dbm=walks.rssi_dbm.reshape(-1, len(survey.anchors)),
+        readings=Readings.of_dense(walks.rssi_dbm.reshape(-1, len(survey.anchors))),
+        moved_m=None,
         time_s=walks.gap_s.cumsum(axis=1).ravel(),
         track=np.arange(WALKS).repeat(WALK_SCANS),
         xyz_m=walks.xyz_m.reshape(-1, 3),

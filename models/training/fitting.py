@@ -12,17 +12,15 @@ import torch
 
 from radiofix.errors import RefusedError
 from radiofix.models.evaluation.metrics import Metrics, measure
-from radiofix.models.inference.card import CARD_FILE, GRAPH_FILE, Card
+from radiofix.models.inference.card import GRAPH_FILE, Card, write_card
 from radiofix.models.inference.locator import Locator
 from radiofix.models.methods import Refitting, load_method
 from radiofix.models.tracks import MIN_SIGHTINGS, Tracks
 from radiofix.models.training.calibration import radius_per_spread
 from radiofix.models.training.curve import Epoch
 from radiofix.models.training.export import export
-from radiofix.models.training.loop import Lesson
+from radiofix.models.training.loop import TrainingData
 from radiofix.models.training.options import MethodOptions
-from radiofix.store.files import write_document
-from radiofix.types.scans import MAX_ANCHORS
 
 STOREY_M = 4.0  # keeps floors apart where a survey has no z; it is never reported
 
@@ -36,7 +34,7 @@ class Fitted:
 
     @property
     def size_mb(self) -> float:
-        return (self.folder / GRAPH_FILE).stat().st_size / 1e6
+        return sum(graph.stat().st_size for graph in self.folder.glob("*.onnx")) / 1e6
 
 
 def fit_model(
@@ -50,10 +48,10 @@ def fit_model(
     def prepared(tracks: Tracks) -> Tracks:
         return replace(tracks.with_anchors(anchors), xyz_m=(_solid(tracks, axes) - origin_m).astype(np.float32))
 
-    lesson, learner = Lesson(prepared(train), prepared(validation)), load_method(method)
+    data, learner = TrainingData(prepared(train), prepared(validation)), load_method(method)
     torch.manual_seed(options.seed)
     with _without_denormals():
-        network = learner.fit(lesson, options)
+        network = learner.fit(data, options)
     folder.mkdir(parents=True, exist_ok=True)
     export(network, len(anchors), folder / GRAPH_FILE)
     card = Card(
@@ -66,19 +64,20 @@ def fit_model(
         bin_s=bin_s,
         origin_m=tuple(origin_m.tolist()),
         axes=axes,
+        has_encoder=network.encoder is not None,
     )
-    write_document(folder / CARD_FILE, card)
+    write_card(folder, card)
     locator = Locator(folder, torch.get_num_threads())
     estimates = locator.follow(validation)
-    factor = radius_per_spread(locator, lesson.train, lesson.validation, estimates, options.seed) if axes else 1.0
-    write_document(folder / CARD_FILE, msgspec.structs.replace(card, radius_per_spread=factor))
+    factor = radius_per_spread(locator, data.train, data.validation, estimates, options.seed) if axes else 1.0
+    write_card(folder, msgspec.structs.replace(card, radius_per_spread=factor))
     held_out = measure(replace(estimates, radius_m=factor * estimates.radius_m), validation)
     if isinstance(learner, Refitting):
         with _without_denormals():
-            refitted = learner.refit(network, lesson, options)
+            refitted = learner.refit(network, data, options)
         if refitted is not network:
             export(refitted, len(anchors), folder / GRAPH_FILE)
-    return Fitted(folder, lesson.curve, time.perf_counter() - started_s, held_out)
+    return Fitted(folder, data.curve, time.perf_counter() - started_s, held_out)
 
 
 @contextmanager
@@ -92,11 +91,10 @@ def _without_denormals() -> Iterator[None]:
 
 
 def _steady_anchors(train: Tracks) -> tuple[str, ...]:
-    sightings = np.count_nonzero(train.rssi_dbm, axis=0)
-    steady = [column for column in np.argsort(-sightings, stable=True) if sightings[column] >= MIN_SIGHTINGS]
-    if not steady:
+    steady = np.flatnonzero(np.bincount(train.readings.anchor) >= MIN_SIGHTINGS)
+    if not len(steady):
         raise RefusedError(f"No anchor is heard in {MIN_SIGHTINGS} training scans or more. Survey for longer.")
-    return tuple(train.anchors[column] for column in sorted(steady[:MAX_ANCHORS]))
+    return tuple(train.anchors[column] for column in steady)
 
 
 def _solid(tracks: Tracks, axes: int) -> np.ndarray:

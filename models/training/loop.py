@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from radiofix.errors import RefusedError
-from radiofix.models.tracks import Tracks, windows
+from radiofix.models.tracks import Tracks, rows_behind, windows
 from radiofix.models.training.curve import Epoch
 from radiofix.models.training.network import Network
 from radiofix.models.training.options import NetworkOptions
@@ -24,7 +24,7 @@ Loss = Callable[[Tensor, Tensor, np.ndarray], Tensor]  # of a batch's RSSI, its 
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingData:
     """What a method learns from. It appends to `curve` as it goes."""
 
     train: Tracks
@@ -43,8 +43,16 @@ class Batches:
         self.tracks, self.first, self.network = tracks, tracks.first, network
 
     def __getitem__(self, last: np.ndarray) -> tuple[Tensor, Tensor]:
-        tracks, network = self.tracks, self.network
-        arrays = windows(tracks.rssi_dbm, tracks.time_s, self.first[last], last, network.window, network.history_s)
+        tracks, network, first = self.tracks, self.network, self.first[last]
+        rows = rows_behind(first, last, network.window)
+        readings = tracks.readings.take(rows)
+        if network.encoder:
+            with torch.no_grad():
+                codes = network.encoder(*map(torch.from_numpy, readings.padded())).numpy()
+        else:
+            codes = readings.fresh().dense(len(tracks.anchors))
+        first, last = rows.searchsorted(first), rows.searchsorted(last)
+        arrays = windows(codes, tracks.time_s[rows], first, last, network.window, network.history_s)
         where = next(network.buffers()).device
         return torch.from_numpy(arrays[0]).to(where), torch.from_numpy(arrays[1]).to(where)
 
@@ -70,7 +78,7 @@ def validation_error(network: Network, validation: Tracks) -> float:
     return float((place != validation.place[rows]).mean())
 
 
-def train(network: Network, lesson: Lesson, options: NetworkOptions, loss: Loss, rows: np.ndarray) -> Network:
+def train(network: Network, data: TrainingData, options: NetworkOptions, loss: Loss, rows: np.ndarray) -> Network:
     """Fit on the windows that end at `rows`, and keep the epoch that does best on the validation split."""
     epochs = options.epochs or int(np.clip(WINDOW_BUDGET // len(rows), 1, MAX_DEFAULT_EPOCHS))
     steps = math.ceil(len(rows) / options.batch)
@@ -83,7 +91,7 @@ def train(network: Network, lesson: Lesson, options: NetworkOptions, loss: Loss,
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, options.learning_rate, total_steps=epochs * steps, pct_start=0.15
         )
-    batches, random = Batches(lesson.train, network), np.random.default_rng(options.seed)
+    batches, random = Batches(data.train, network), np.random.default_rng(options.seed)
     best_error, best_state = math.inf, None
     for _ in progress(range(epochs), "Training"):
         network.train()
@@ -97,8 +105,8 @@ def train(network: Network, lesson: Lesson, options: NetworkOptions, loss: Loss,
             if schedule:
                 schedule.step()
             total += value.item()
-        error = validation_error(network, lesson.validation)
-        lesson.curve.append(Epoch(total / steps, error))
+        error = validation_error(network, data.validation)
+        data.curve.append(Epoch(total / steps, error))
         if error <= best_error:
             best_error, best_state = error, copy.deepcopy(network.state_dict())
     if best_state is None:
@@ -107,11 +115,11 @@ def train(network: Network, lesson: Lesson, options: NetworkOptions, loss: Loss,
     return network.cpu().eval()
 
 
-def regress(network: Network, lesson: Lesson, options: NetworkOptions) -> Network:
+def regress(network: Network, data: TrainingData, options: NetworkOptions) -> Network:
     """Train on the mean distance to the truth: equation 14 of the WiFi paper."""
-    truth_m = torch.from_numpy(lesson.train.xyz_m).to(device())
+    truth_m = torch.from_numpy(data.train.xyz_m).to(device())
 
     def loss(rssi_dbm: Tensor, age_s: Tensor, last: np.ndarray) -> Tensor:
         return (network(rssi_dbm, age_s).xyz_m - truth_m[last]).norm(dim=1).mean()
 
-    return train(network, lesson, options, loss, np.arange(len(lesson.train)))
+    return train(network, data, options, loss, np.arange(len(data.train)))

@@ -18,12 +18,28 @@ class Output(NamedTuple):
     place_probability: Tensor  # [B, P]
 
 
+class Encoder(nn.Module):
+    """The part of a model that reads one scan. Its code is computed once, however many windows hold the scan."""
+
+    def code(self, anchor: Tensor, rssi_dbm: Tensor, age_s: Tensor) -> Tensor:  # [N, R] each, to [N, D]
+        """See `Readings.padded` for the inputs."""
+        raise NotImplementedError
+
+    def forward(self, anchor: Tensor, rssi_dbm: Tensor, age_s: Tensor) -> Tensor:
+        return self.code(anchor, rssi_dbm, age_s) * (rssi_dbm.amin(1, keepdim=True) < 0)
+
+
 class Network(nn.Module):
-    """A function of a track's last `window` scans, and of nothing else. See `tracks.windows` for the inputs."""
+    """A function of a track's last `window` scans, and of nothing else. See `tracks.windows` for the inputs.
+
+    A scan comes as its encoder's code, or, if there is no encoder, as each anchor's dBm with 0 for "not heard".
+    """
+
+    encoder: Encoder | None
 
     def __init__(self, window: int, train: Tracks) -> None:
         super().__init__()
-        self.window = window
+        self.window, self.encoder = window, None
         self.history_s = max(MIN_HISTORY_S, 2 * window * train.period_s)
 
     def forward(self, rssi_dbm: Tensor, age_s: Tensor) -> Output:  # [B, W, A], [B, W]

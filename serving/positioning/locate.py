@@ -5,19 +5,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from radiofix.errors import ApiError
 from radiofix.models.inference.card import Card
-from radiofix.models.inference.locator import BATCH, Locator
+from radiofix.models.inference.encoding import displacements
+from radiofix.models.inference.locator import BATCH
 from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion
 from radiofix.types.scans import LocateReply, Position, Scan, Track, unix_seconds
 
 MANY_TRACKS = 16  # from here on, joining a request with others gains nothing
-Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # the arguments of `Locator.estimate`
+# The arguments of `Locator.estimate`: codes, times, each track's first and last row, and displacements.
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]
 LocateJob = tuple[Champion, list[Track]]
 
 
@@ -41,15 +42,15 @@ async def locate_many(champion: Champion, tracks: list[Track], thread: Executor)
     """
     locator, positions = champion.locator, []
     while tracks:
-        running, heard = _start(locator, _arrays(champion, tracks[:BATCH]), thread)
+        codes, time_s, first, last, moved_m = _arrays(champion, tracks[:BATCH])
         del tracks[:BATCH]
-        positions += locator.read([await running], heard).positions()
+        if moved_m is None:
+            outputs = await asyncio.wrap_future(thread.submit(locator.run, locator.feed(codes, time_s, first, last)))
+            estimates = locator.read([outputs], codes[last].any(axis=1))
+        else:
+            estimates = locator.estimate(codes, time_s, first, last, moved_m)
+        positions += estimates.positions()
     return LocateReply(champion.model, positions)
-
-
-def _start(locator: Locator, arrays: Arrays, thread: Executor) -> tuple[asyncio.Future[list[np.ndarray]], Any]:
-    rssi_dbm, _, _, last = arrays
-    return asyncio.wrap_future(thread.submit(locator.run, locator.feed(*arrays))), rssi_dbm[last].any(axis=1)
 
 
 def _locate(champion: Champion, tracks: list[Track]) -> list[Position]:
@@ -67,7 +68,8 @@ def _arrays(champion: Champion, tracks: list[Track]) -> Arrays:
         ends.append(len(scans))
     monitoring.positions(champion.site).inc(len(tracks))
     edges = np.array(ends)
-    return champion.locator.encode([scan.rssi for scan in scans]), np.array(time_s), edges[:-1], edges[1:] - 1
+    codes = champion.locator.encode([scan.rssi for scan in scans], [scan.age_s for scan in scans])
+    return codes, np.array(time_s), edges[:-1], edges[1:] - 1, displacements([scan.moved_m for scan in scans])
 
 
 def _recent(scans: list[Scan], card: Card) -> tuple[list[Scan], list[float]]:
@@ -80,4 +82,5 @@ def _recent(scans: list[Scan], card: Card) -> tuple[list[Scan], list[float]]:
     elif time_s != sorted(time_s):
         order = sorted(range(len(scans)), key=time_s.__getitem__)
         scans, time_s = [scans[index] for index in order], sorted(time_s)
-    return scans[-card.window :], time_s[-card.window :]
+    count = card.reach(scans[-1].moved_m is not None)[0]
+    return scans[-count:], time_s[-count:]

@@ -32,7 +32,7 @@ def test_the_anchor_study_ranks_a_useless_anchor_last_and_finds_where_one_is(off
     rssi_dbm, xyz_m = office.train.rssi_dbm.copy(), office.train.xyz_m
     rssi_dbm[:, 0] = -60
     rssi_dbm[:, 1] = -40 - 25 * np.log10(np.linalg.norm(xyz_m - [10, 5, 2.2], axis=1))
-    splits = replace(office, train=replace(office.train, rssi_dbm=rssi_dbm))
+    splits = replace(office, train=office.train.with_rssi(rssi_dbm))
     study = study_anchors(splits, "wknn", method_options("wknn", {}))
     assert study.anchors[-1].anchor == office.train.anchors[0]
     [fit] = [row for row in study.anchors if row.anchor == office.train.anchors[1]]

@@ -9,7 +9,7 @@ from radiofix.models.evaluation.drift import find_drift
 @pytest.fixture
 def changes(office):
     def changes(rssi_dbm, anchors=office.gate.anchors, survey=office.train, surveyed_s=0.0):
-        live = replace(office.gate, rssi_dbm=rssi_dbm, anchors=anchors)
+        live = replace(office.gate.with_rssi(rssi_dbm), anchors=anchors)
         drift = find_drift(survey, np.broadcast_to(surveyed_s, len(survey)), live, np.arange(len(live)))
         return {(anchors.index(change.anchor), change.kind): change for change in drift.changes}
 
@@ -47,6 +47,6 @@ def test_swapped_anchors_are_both_named(changes, office):
 
 
 def test_a_newer_survey_ends_the_alarm(changes, office):
-    louder = replace(office.train, rssi_dbm=shifted(office.train.rssi_dbm, 1, 20), track=office.train.track + 9)
+    louder = replace(office.train.with_rssi(shifted(office.train.rssi_dbm, 1, 20)), track=office.train.track + 9)
     both, dates_s = office.train.followed_by(louder), np.repeat([0, 1e7], len(louder))
     assert changes(shifted(office.gate.rssi_dbm, 1, 20), survey=both, surveyed_s=dates_s) == {}

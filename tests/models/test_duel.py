@@ -5,12 +5,14 @@ import pytest
 
 from radiofix.models.evaluation.comparison import Side, duel
 from radiofix.models.inference.locator import Estimates
+from radiofix.models.readings import Readings
 from radiofix.models.tracks import Place, Tracks
 
 TRACK = np.arange(1000) // 100
 ON_FLOOR_1 = TRACK >= 7
 PLACES = (Place(0), Place(1))
-TRACKS = Tracks((), PLACES, np.zeros((1000, 0)), np.arange(1000.0), TRACK, np.zeros((1000, 3)), ON_FLOOR_1.astype(int))
+SILENCE = Readings.of_dense(np.zeros((1000, 0)))
+TRACKS = Tracks((), PLACES, SILENCE, np.arange(1000.0), TRACK, np.zeros((1000, 3)), ON_FLOOR_1.astype(int))
 ERROR_M = np.random.default_rng(0).uniform(1, 3, 1000)
 
 

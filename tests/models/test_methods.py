@@ -1,6 +1,5 @@
 """One contract for every method."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -68,7 +67,7 @@ def test_a_position_ignores_later_scans_and_other_tracks(method, fitted, office)
 
 def test_silence_gives_no_signal_and_no_scans_give_nothing(method, fitted, office):
     locator = fitted(method)[0]
-    silent = replace(office.gate, rssi_dbm=np.zeros_like(office.gate.rssi_dbm)).take(np.arange(3))
+    silent = office.gate.with_rssi(np.zeros_like(office.gate.rssi_dbm)).take(np.arange(3))
     assert np.isfinite(locator.follow(silent).xyz_m).all()
     assert [(at.status, at.x) for at in locator.follow(silent).positions()] == [("no_signal", None)] * 3
     assert locator.follow(office.gate.take(np.arange(0))).positions() == []

@@ -14,6 +14,7 @@ from radiofix.models.evaluation.metrics import measure
 from radiofix.models.inference.locator import Locator
 from radiofix.models.methods import method_options
 from radiofix.models.nearest import search_tree
+from radiofix.models.readings import Readings
 from radiofix.models.tracking.area import Area
 from radiofix.models.tracking.matcher import Matcher, forgetting
 from radiofix.models.tracking.network import steadied
@@ -55,7 +56,7 @@ def stays(walks, every, scans):
     return replace(
         points,
         anchors=tuple(anchor.id for anchor in radio.anchors),
-        rssi_dbm=radio.hear(points.xyz_m, random, fades_db).astype(np.float32),
+        readings=Readings.of_dense(radio.hear(points.xyz_m, random, fades_db)),
         time_s=np.arange(len(points), dtype=float),
         track=np.arange(len(points)) // scans,
     )
@@ -98,7 +99,7 @@ def test_a_tenth_of_the_scan_rate_is_no_worse_than_single_scans(walked, office):
 
 @pytest.mark.parametrize("shift_db", [-8, 8])
 def test_another_device_costs_at_most_a_quarter(walked, office, shift_db):
-    shifted = replace(office.gate, rssi_dbm=office.gate.rssi_dbm + shift_db * (office.gate.rssi_dbm < 0).astype("f4"))
+    shifted = office.gate.with_rssi(office.gate.rssi_dbm + shift_db * (office.gate.rssi_dbm < 0).astype("f4"))
     assert judged(walked, shifted).mean_m < 1.25 * judged(walked, office.gate).mean_m
 
 
@@ -126,11 +127,7 @@ def test_it_follows_walks_whatever_the_survey_and_its_radius_holds(kind, fit, of
         upstairs = office.train.xyz_m[:, 2] > 3
         walks = office.train.take(upstairs)
         points = stays(office.train.take(~upstairs), 9, 10).with_anchors(walks.anchors)
-        points = replace(points, track=points.track + 100)
-        arrays = ("rssi_dbm", "time_s", "track", "xyz_m", "place")
-        train = replace(
-            walks, **{name: np.concatenate([getattr(walks, name), getattr(points, name)]) for name in arrays}
-        )
+        train = walks.followed_by(points)
         validation = office.validation
     metrics = judged(fit(train, validation, epochs=1), office.gate)
     assert metrics.mean_m < 2.2
@@ -196,7 +193,7 @@ def test_the_radius_widens_for_readings_unlike_the_surveys_and_not_for_another_g
 def test_a_model_owns_up_to_readings_unlike_the_surveys(walked, office):
     heard_dbm = office.gate.rssi_dbm
     shade_db = np.resize(np.float32([0, 15]), heard_dbm.shape[1])
-    shaded = replace(office.gate, rssi_dbm=heard_dbm - shade_db * (heard_dbm < 0))
+    shaded = office.gate.with_rssi(heard_dbm - shade_db * (heard_dbm < 0))
     assert judged(walked, shaded).mean_m > 1.3 * judged(walked, office.gate).mean_m
     assert judged(walked, shaded).radius_coverage > 0.9
 

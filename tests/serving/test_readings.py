@@ -8,10 +8,9 @@ import pandas as pd
 import pytest
 
 from radiofix.flows.training.locate import locate_files
-from radiofix.models.inference.card import CARD_FILE, Card
+from radiofix.models.inference.card import read_card, write_card
 from radiofix.models.inference.locator import Locator
 from radiofix.simulation.office import office_radio, office_walk
-from radiofix.store.files import read_document, write_document
 from radiofix.store.tokens import Role
 
 pytestmark = pytest.mark.usefixtures("either_database")
@@ -60,7 +59,7 @@ def test_late_readings_through_two_workers_give_the_positions_of_the_file(
 
 def test_a_model_with_other_bins_joins_the_recent_readings_again(api, readings, office_model, tmp_path):
     other = shutil.copytree(office_model(), tmp_path / "other")
-    write_document(other / CARD_FILE, msgspec.structs.replace(read_document(other / CARD_FILE, Card), bin_s=0.5))
+    write_card(other, msgspec.structs.replace(read_card(other), bin_s=0.5))
     api("readings", {"readings": readings[:-100]})
     api.promote(other, 2)
     api("readings", {"readings": readings[-100:]})
