@@ -128,11 +128,12 @@ class Bench:
 
 
 def spool_size(folder: Path) -> None:
+    from radiofix.collectors.scanning import TimedScan
     from radiofix.collectors.upload.spool import Batch, Spool
 
     makers = {
         "a scan of 20 beacons a second": lambda at_s: Batch(
-            f"0123456789ab-{at_s}", scans=[(at_s, {one: chance.randint(-90, -50) for one in BEACONS[:20]})]
+            f"0123456789ab-{at_s}", scans=[TimedScan(at_s, {one: chance.randint(-90, -50) for one in BEACONS[:20]})]
         ),
         "20 readings of 10 tags a second": lambda at_s: Batch(
             f"0123456789ab-{at_s}",

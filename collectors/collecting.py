@@ -7,11 +7,10 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from radiofix.collectors.radios.adverts import Sender
-from radiofix.collectors.radios.base import Heard, Sweep
-from radiofix.collectors.radios.sources import Radios
+from radiofix.collectors.radios import Heard, Radios, Sweep
+from radiofix.collectors.radios.adverts import Sender, SharedIds
 from radiofix.collectors.scanning import ScanMaker
-from radiofix.collectors.survey.discovery import Lookout
+from radiofix.collectors.survey.discovery import RollingDiscovery
 from radiofix.collectors.upload.clock import boot_id, uptime_s
 from radiofix.collectors.upload.enrolment import Enrolment
 from radiofix.collectors.upload.spool import Batch, Spool
@@ -20,7 +19,8 @@ from radiofix.settings import Settings
 from radiofix.types.collectors import Orders
 
 TICK_S = 1.0  # one commit and one request
-RATE_S = 10.0  # readings a second are counted over this long
+RATE_S = 30.0  # readings a second are counted over this long, in which even a slow tag is heard
+MAX_NAMED = 3  # shared ids in one heartbeat
 REMIND_S = 60.0  # how often a lasting fault is logged again
 log = logging.getLogger("radiofix")
 
@@ -34,17 +34,22 @@ class Collector:
         self.source: Radios | None = None
         self.orders = Orders()
         self.wanted: dict[str, str] = {}
-        self._lookout: Lookout | None = None
+        self.maker = ScanMaker(self.uplink.orders.scan_s)
+        self._discovery: RollingDiscovery | None = None
+        self._shared = SharedIds()
         self.follow_orders()
-        self.maker = ScanMaker(self.orders.scan_s)
         self._run_id, self._batches = secrets.token_hex(6), 0
         self._counts = deque([(uptime_s(), 0)], maxlen=round(RATE_S / TICK_S) + 1)
         self._unstored: str | None = None
         self._reminded_s = -REMIND_S
 
     def identify(self, sender: Sender) -> str | None:
-        """Only the site's own anchors or tags get past here, or else what a lookout has yet to judge."""
-        return lookout.identify(sender) if (lookout := self._lookout) else sender.among(self.wanted)
+        """Only the site's own anchors or tags get past here, unless the site is looking for new anchors."""
+        if discovery := self._discovery:
+            return discovery.identify(sender)
+        if name := sender.among(self.wanted):
+            self._shared.note(name, sender)
+        return name
 
     def run(self, source: Radios) -> None:
         self.source = source
@@ -52,7 +57,8 @@ class Collector:
         while not last:
             time.sleep(TICK_S - uptime_s() % TICK_S + 0.01)  # just past the end of a bin, whose scan then goes at once
             now_s, last = uptime_s(), self.stopping
-            self.store(boot_id(), self.batches(source.take(), now_s + 2 * self.maker.scan_s * last))
+            until_s = now_s + 2 * self.maker.scan_s if last else now_s  # the last round closes the open bin too
+            self.store(boot_id(), self.batches(source.take(), until_s))
 
     def stop(self) -> None:
         """It takes no lock, so a signal handler may call it."""
@@ -60,18 +66,17 @@ class Collector:
 
     def batches(self, events: Sequence[Heard | Sweep], until_s: float) -> list[Batch]:
         wanted = self.follow_orders()
-        if self._lookout:
-            self._lookout.notice(events)
-            wanted = {anchor: anchor for anchor in self._lookout.known}
+        if self._discovery:
+            events = self._discovery.notice(events)
+            wanted = {anchor: anchor for anchor in self._discovery.known}
         kept: list[Heard | Sweep] = []
         for event in events:
             if isinstance(event, Heard) and event.id in wanted:
                 kept.append(event)
                 self.kept += 1
             elif isinstance(event, Sweep) and wanted and not self.enrolment.fixed:
-                rssi = {anchor: rssi_dbm for anchor, rssi_dbm in event.rssi.items() if anchor in wanted}
-                kept.append(Sweep(event.uptime_s, rssi))
-                self.kept += len(rssi)
+                kept.append(sweep := event.only(wanted))
+                self.kept += len(sweep.rssi)
         self._counts.append((uptime_s(), self.kept))
         if self.enrolment.fixed:
             readings = [
@@ -91,6 +96,7 @@ class Collector:
             self._unstored = None
         except sqlite3.OperationalError as error:
             self._unstored = f"DATA IS BEING LOST: {self.spool.path} cannot be written ({error}). Free some space."
+            self.spool.count_lost(sum(map(len, batches)))
         if batches:
             self.uplink.wake()
         if (faults := self._faults()) and uptime_s() - self._reminded_s >= REMIND_S:
@@ -102,8 +108,9 @@ class Collector:
         if (orders := self.uplink.orders) is not self.orders:
             self.orders = orders
             self.wanted = wanted_by(self.enrolment, orders)
-            found = self._lookout.known if self._lookout else ()
-            self._lookout = Lookout(orders, found) if orders.discover and not self.enrolment.fixed else None
+            self.maker.listed, self._shared = self.wanted, SharedIds()
+            looking = orders.discover and not self.enrolment.fixed
+            self._discovery = RollingDiscovery(orders, self._discovery) if looking else None
             if self.source:
                 self.source.lists_changed()
         return self.wanted
@@ -119,13 +126,18 @@ class Collector:
                 f"THE SPOOL IS FULL at {self.spool.cap_mb:g} MB: its oldest data is being dropped, "
                 f"{self.spool.dropped:,} items so far. Restore the connection, or raise --spool-mb."
             )
-        if self.source and not (self.wanted or self._lookout) and (self.uplink.has_met or self.uplink.problem):
+        if self.source and not (self.wanted or self._discovery) and (self.uplink.has_met or self.uplink.problem):
             faults.append(f"Nothing is collected yet. {nothing_wanted(self.enrolment)}")
+        for name, addresses in list(self._shared.addresses.items())[:MAX_NAMED]:
+            remedy = "Enrol each tag by its address" if self.enrolment.fixed else "Survey near them again"
+            faults.append(
+                f"{', '.join(addresses)} all send {name}, and count as one. {remedy}, or give each its own id."
+            )
         return faults
 
     def _status(self) -> tuple[float, list[str]]:
         (first_s, first), (last_s, last) = self._counts[0], self._counts[-1]
-        rate = round((last - first) / max(last_s - first_s, TICK_S), 1)
+        rate = round((last - first) / max(last_s - first_s, TICK_S), 2)
         return rate, [*self._faults(), *(self.source.problems if self.source else ())]
 
 

@@ -10,10 +10,10 @@ from typing import Annotated
 import typer
 
 from radiofix.cli.output import AsJson, show, table
-from radiofix.collectors.checkup import check_up
 from radiofix.collectors.collecting import Collector
-from radiofix.collectors.radios.playback import Replay
-from radiofix.collectors.radios.sources import Radios, Use
+from radiofix.collectors.doctor import check_up
+from radiofix.collectors.playback import Playback
+from radiofix.collectors.radios import Radios, Use
 from radiofix.collectors.upload.enrolment import load_enrolment, redeem_code
 from radiofix.collectors.upload.spool import DEFAULT_CAP_MB, Spool, backlog_of
 from radiofix.settings import Settings
@@ -71,7 +71,7 @@ def collect(
         raise typer.BadParameter("--start and --speed go with --replay.")
     settings = Settings.load()
     enrolment = load_enrolment(settings)
-    playing = replay and Replay(replay, enrolment.name, enrolment.fixed, start, speed)
+    playing = replay and Playback(replay, enrolment.name, enrolment.fixed, start, speed)
     start_log()
     with closing(Spool(enrolment.spool_path(settings), spool_mb)) as spool:
         collector = Collector(settings, enrolment, spool)

@@ -1,20 +1,28 @@
 """From what a carried Pi hears to scans."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 
-from radiofix.collectors.radios.base import Heard, Sweep
+from msgspec import Struct
+
+from radiofix.collectors.radios import Heard, Sweep
 from radiofix.types.binning import bin_start_s, medians
+from radiofix.types.crowds import within_limit
 
 # While beacons are heard, a WiFi scan's values join each bin until the next scan comes, or until they are this old.
 HOLD_S = 10.0
 
-TimedScan = tuple[float, dict[str, float | None]]
+
+class TimedScan(Struct, array_like=True, omit_defaults=True):
+    uptime_s: float
+    rssi: dict[str, float | None]
+    age_s: dict[str, float] | None = None
 
 
 class ScanMaker:
-    def __init__(self, scan_s: float) -> None:
+    def __init__(self, scan_s: float, listed: Container[str] = ()) -> None:
         self.scan_s = scan_s
+        self.listed = listed  # the site's anchors, which come first in a scan that has too many
         self.open_since_s = math.inf  # the time of the first event that is in no scan yet
         self._start_s = 0.0
         self._readings: list[tuple[str, float]] = []
@@ -36,7 +44,7 @@ class ScanMaker:
             else:
                 self._sweep = event
                 if event.uptime_s - self._advert_s > HOLD_S:
-                    scans.append((round(event.uptime_s, 3), dict(event.rssi)))
+                    scans.append(self._scan(round(event.uptime_s, 3), event.rssi, event.age_s))
                     continue
             self._start_s = bin_start_s(event.uptime_s, self.scan_s)
             self.open_since_s = min(self.open_since_s, event.uptime_s)
@@ -45,7 +53,13 @@ class ScanMaker:
     def _close(self, now_s: float) -> list[TimedScan]:
         if not self.is_open or bin_start_s(now_s, self.scan_s) <= self._start_s:
             return []
-        held = self._sweep.rssi if self._start_s - self._sweep.uptime_s <= HOLD_S else {}
+        held_s = max(self._start_s - self._sweep.uptime_s, 0)
+        held = self._sweep.rssi if held_s <= HOLD_S else {}
+        ages_s = {anchor: round(held_s + self._sweep.age_s.get(anchor, 0), 1) for anchor in held}
         rssi = medians([*held.items(), *self._readings])
         self._readings, self.open_since_s = [], math.inf
-        return [(self._start_s, rssi)] if rssi else []
+        return [self._scan(self._start_s, rssi, ages_s)] if rssi else []
+
+    def _scan(self, at_s: float, heard: Mapping[str, float | None], ages_s: Mapping[str, float]) -> TimedScan:
+        rssi = within_limit(heard, self.listed)
+        return TimedScan(at_s, rssi, {one: age_s for one, age_s in ages_s.items() if age_s and one in rssi} or None)

@@ -11,15 +11,15 @@ from typing import Any
 from bleak import AdvertisementData, BleakScanner, BLEDevice
 from bleak.exc import BleakBluetoothNotAvailableError, BleakDBusError, BleakError
 
-from radiofix.collectors.radios.adverts import Sender, beacon_id, is_rotating
-from radiofix.collectors.radios.base import Heard, Radio, RadioError
+from radiofix.collectors.radios import Heard, Radio, RadioError
+from radiofix.collectors.radios.adverts import Sender, beacon_ids, is_rotating
 from radiofix.collectors.upload.clock import uptime_s
 from radiofix.types.binning import is_heard
 
 SILENCE_S = (30.0, 240.0)  # the watchdog's patience, which doubles each time that a restart does not help
 CALL_S = 15.0  # BlueZ can leave a call unanswered
 MAX_STRANGERS = 1_000  # unwanted devices that bleak may remember, at about 3 kB each
-MAX_BEACONS = 4_000  # addresses whose beacon id is remembered
+MAX_BEACONS = 4_000  # addresses whose beacon ids are remembered
 _PERMISSION = "Add this user to the group bluetooth: `sudo usermod -aG bluetooth $USER`, then log in again."
 _POWER = "Run `sudo rfkill unblock bluetooth` and `bluetoothctl power on`."
 _SERVICE = "Run `sudo apt install bluez` and `sudo systemctl enable --now bluetooth`."
@@ -44,7 +44,7 @@ class Bluetooth(Radio):
         self.adverts = 0  # from any sender
         self._identify, self._adapter = identify, adapter
         self._patience_s = SILENCE_S[0]
-        self._beacons: OrderedDict[str, str] = OrderedDict()
+        self._beacons: OrderedDict[str, tuple[str, ...]] = OrderedDict()
         self._strangers: OrderedDict[str, None] = OrderedDict()
         self._caches: list[dict[str, Any]] = []
         self._forgot = self._restart = False
@@ -88,14 +88,15 @@ class Bluetooth(Radio):
     def _on_advert(self, device: BLEDevice, advert: AdvertisementData) -> None:
         details = device.details if isinstance(device.details, dict) else {}
         address = device.address.lower()
-        # A beacon takes turns between frames, and only some of them hold its id.
-        if beacon := beacon_id(advert.manufacturer_data, advert.service_data):
-            self._beacons[address] = beacon
+        # A beacon takes turns between frames, and only some of them hold an id.
+        if ids := beacon_ids(advert.manufacturer_data, advert.service_data):
+            by_kind = {one.partition(":")[0]: one for one in (*self._beacons.get(address, ()), *ids)}
+            self._beacons[address] = tuple(sorted(by_kind.values(), reverse=True))  # the iBeacon's first
             self._beacons.move_to_end(address)
             if len(self._beacons) > MAX_BEACONS:
                 self._beacons.popitem(last=False)
         rotating = is_rotating(address, details.get("props", {}).get("AddressType"))
-        wanted = self._identify(Sender(address, self._beacons.get(address), rotating))
+        wanted = self._identify(Sender(address, self._beacons.get(address, ()), rotating))
         path = details.get("path", address)
         self._strangers.pop(path, None)
         if wanted is None:

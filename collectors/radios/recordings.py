@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
-from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.collectors.radios import Heard, Sweep
 from radiofix.errors import InputError
 from radiofix.types.binning import is_heard
 from radiofix.types.columns import MBD_ROLES, UNTIMED_PERIOD_S, role_of

@@ -11,12 +11,12 @@ import typer
 
 from radiofix.cli.output import AsJson, show
 from radiofix.collectors.commands import Adapter, Interface, RadioChoice, start_log
-from radiofix.collectors.radios.sources import Radios, Use
+from radiofix.collectors.radios import Radios, Use
 from radiofix.collectors.survey.destinations import Outbox, SurveyFile, anchors_of
-from radiofix.collectors.survey.discovery import Discovery
+from radiofix.collectors.survey.discovery import Discovery, load_owners, save_owners
 from radiofix.collectors.survey.places import describe, parse_places
 from radiofix.collectors.survey.terminal import Keyboard, live_counts
-from radiofix.collectors.survey.visiting import Ears, FixedEars, OwnEars, stand, walk
+from radiofix.collectors.survey.visiting import CarriedListener, Listener, TagListener, stand, walk
 from radiofix.collectors.upload.clock import uptime_s
 from radiofix.collectors.upload.enrolment import is_enrolled, load_enrolment, load_orders, save_orders
 from radiofix.collectors.upload.uplink import timed
@@ -24,29 +24,31 @@ from radiofix.errors import ApiError, InputError, NotFoundError, RadiofixError, 
 from radiofix.progress import note
 from radiofix.settings import Settings
 from radiofix.types.collectors import Orders
-from radiofix.types.scans import Truth, anchor_id
+from radiofix.types.scans import Truth
+from radiofix.types.tags import tag_id
 
 CALL_S = 5.0  # a surveyor out of range should not stand waiting for the server
 PROMPT = "Point X,Y[,Z] [zone], a zone, waypoints X,Y X,Y ..., `floor N`, `undo` or `done`: "
 
 
-class Survey(ExitStack):
+class SurveySession(ExitStack):
     def __init__(self, out: Path | None, tag: str | None, use: Use, adapter: str | None, interface: str | None) -> None:
         super().__init__()
-        settings, self._radio = Settings.load(), (use, adapter, interface)
+        settings = self.settings = Settings.load()
+        self._radio = (use, adapter, interface)
         self.keyboard, self.epoch_s, self.offline = Keyboard(), time.time() - uptime_s(), ""
         self.enrolment = load_enrolment(settings) if is_enrolled(settings) or not out else None
         self.orders = load_orders(settings, self.enrolment) if self.enrolment else Orders()
-        self.notebook: SurveyFile | Outbox
+        self.destination: SurveyFile | Outbox
         self.tag = tag
         if out:
             if tag:
                 raise InputError(
                     "A tag is heard by the fixed collectors, so --tag needs the server and takes no --out."
                 )
-            self.notebook = SurveyFile(out)
+            self.destination = SurveyFile(out)
         elif enrolment := self.enrolment:
-            self.notebook = Outbox(enrolment.folder(settings))
+            self.destination = Outbox(enrolment.folder(settings))
             self.client = self.enter_context(enrolment.client(CALL_S))
             try:
                 self.orders, mark = timed(lambda: self.client.orders(enrolment.site))
@@ -54,48 +56,49 @@ class Survey(ExitStack):
                 save_orders(settings, enrolment, self.orders)
             except (ApiError, UnreachableError) as error:
                 self.offline = str(error)
-        self.discovery = Discovery(self.orders, anchors_of(self.notebook.entries()))
+        self.discovery = Discovery(self.orders, anchors_of(self.destination.entries()), load_owners(settings))
 
     @cached_property
-    def ears(self) -> Ears:
+    def listener(self) -> Listener:
         enrolment = self.enrolment
-        if enrolment and isinstance(self.notebook, Outbox) and (self.tag or enrolment.fixed):
+        if enrolment and isinstance(self.destination, Outbox) and (self.tag or enrolment.fixed):
             if self.offline:
                 raise UnreachableError(f"A tag's survey has to start with the server's clock. {self.offline}")
-            return FixedEars(self._tag_device(enrolment.site), self.client, enrolment.site, self.epoch_s)
+            return TagListener(self._tag_device(enrolment.site), self.client, enrolment.site, self.epoch_s)
         use, adapter, interface = self._radio
         radios = self.enter_context(Radios.choose(use, self.discovery.identify, adapter, interface))
         radios.require_one()
-        return OwnEars(
+        return CarriedListener(
             enrolment.name if enrolment else socket.gethostname(), radios, self.discovery, self.orders.scan_s
         )
 
     def visit(self, places: list[Truth], least_s: float, readings: int) -> None:
-        if any((entry.first.x is None) != (places[0].x is None) for entry in self.notebook.entries()):
+        if any((entry.first.x is None) != (places[0].x is None) for entry in self.destination.entries()):
             raise RefusedError("A survey has coordinates throughout, or zones alone. This place is of the other kind.")
-        ears = self.ears
+        listener = self.listener
         with live_counts() as showing:
             if len(places) == 1:
-                visit = stand(ears, places[0], self.epoch_s, least_s, readings, showing)
+                visit = stand(listener, places[0], self.epoch_s, least_s, readings, showing)
             else:
-                visit = walk(ears, places, self.epoch_s, self.keyboard.pressed, showing)
-        self.notebook.add(visit)
-        anchors = {anchor for scan in visit.scans for anchor in scan.rssi} if visit.scans else ears.counts()
+                visit = walk(listener, places, self.epoch_s, self.keyboard.pressed, showing)
+        self.destination.add(visit)
+        save_owners(self.settings, self.discovery)
+        anchors = {anchor for scan in visit.scans for anchor in scan.rssi} if visit.scans else listener.counts()
         note(f"Saved {describe(places[0], places[-1])}: {visit.end_s - visit.start_s:.0f} s, {len(anchors)} anchors.")
         for beacon in sorted(self.discovery.shared):
-            note(f"More than one beacon sends {beacon}, so they count as one. Give each its own id, and start again.")
+            note(f"More than one beacon sends {beacon}, so their addresses tell them apart.")
         self.send()
 
     def undo(self) -> None:
-        entry = self.notebook.undo()
+        entry = self.destination.undo()
         self.send()
-        self.discovery.known -= entry.anchors - anchors_of(self.notebook.entries()) - set(self.orders.anchors)
+        self.discovery.known -= entry.anchors - anchors_of(self.destination.entries()) - set(self.orders.anchors)
         note(f"Undid {describe(entry.first, entry.last)}.")
 
     def converse(self, floor: int | None, zone: str | None, least_s: float, readings: int) -> None:
-        if entries := self.notebook.entries():
+        if entries := self.destination.entries():
             note(f"Resuming after visit {len(entries)}, which was {describe(entries[-1].first, entries[-1].last)}.")
-        _ = self.ears  # a radio that does not work should be known before the first place is typed
+        _ = self.listener  # a radio that does not work should be known before the first place is typed
         while (line := self.keyboard.ask(PROMPT)) is not None and line.lower() not in ("done", "quit", "exit"):
             word, _, rest = line.lower().partition(" ")
             try:
@@ -109,9 +112,9 @@ class Survey(ExitStack):
                 note(str(error))
 
     def send(self) -> None:
-        if isinstance(self.notebook, Outbox) and self.enrolment:
+        if isinstance(self.destination, Outbox) and self.enrolment:
             try:
-                refusals = self.notebook.send(self.client, self.enrolment.site)
+                refusals = self.destination.send(self.client, self.enrolment.site)
             except (ApiError, UnreachableError) as error:
                 return note(f"{error} Meanwhile the survey is kept here; `survey` or `collect` sends it later.")
             if refusals:
@@ -119,7 +122,7 @@ class Survey(ExitStack):
 
     def _tag_device(self, site: str) -> str:
         tags = self.orders.tags
-        named = {device for tag, device in tags.items() if self.tag in (None, device) or anchor_id(self.tag) == tag}
+        named = {device for tag, device in tags.items() if self.tag in (None, device) or tag_id(self.tag or "") == tag}
         if len(named) != 1:
             enrolled = (
                 ", ".join(sorted(set(tags.values()))) or f"none; run `radiofix tags {site} --add ID` on the server"
@@ -157,22 +160,27 @@ def survey(
     if (at and (len(places) > 1 or places[0].x is None)) or (waypoints and len(places) < 2):
         raise InputError("--at takes one point X,Y or X,Y,Z, and --walk takes two or more, with spaces between.")
     start_log()
-    with Survey(out, tag, radio, adapter, interface) as going:
+    with SurveySession(out, tag, radio, adapter, interface) as session:
         try:
             if undo:
-                going.undo()
+                session.undo()
             elif show_visits:
-                going.send()
+                session.send()
             elif places:
-                going.visit(places, seconds, readings)
+                session.visit(places, seconds, readings)
             else:
-                going.converse(floor, zone, seconds, readings)
+                session.converse(floor, zone, seconds, readings)
         except KeyboardInterrupt:
             raise RefusedError("Stopped. The visits before this one are saved; run it again to go on.") from None
-        entries = going.notebook.entries()
-        unsent = going.notebook.unsent() if isinstance(going.notebook, Outbox) else 0
+        entries = session.destination.entries()
+        unsent = session.destination.unsent() if isinstance(session.destination, Outbox) else 0
     visits, anchors = [describe(entry.first, entry.last) for entry in entries], sorted(anchors_of(entries))
-    summary = f"{len(visits)} visit{'s' * (len(visits) != 1)} so far" + f", with {len(anchors)} anchors" * bool(anchors)
-    summary += f", in {out}." if out else f"; {unsent} still to be sent." if unsent else ", all sent."
+    summary = "1 visit so far" if len(visits) == 1 else f"{len(visits)} visits so far"
+    if anchors:
+        summary += f", with {len(anchors)} anchors"
+    if out:
+        summary += f", in {out}."
+    else:
+        summary += f"; {unsent} still to be sent." if unsent else ", all sent."
     text = "\n".join([*(visits if show_visits else ()), summary])
     show({"visits": visits, "anchors": anchors, "unsent": unsent}, text, as_json)

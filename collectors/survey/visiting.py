@@ -8,8 +8,7 @@ from statistics import median
 from typing import Protocol
 
 from radiofix.client import Client
-from radiofix.collectors.radios.base import Heard, Sweep
-from radiofix.collectors.radios.sources import Radios
+from radiofix.collectors.radios import Heard, Radios, Sweep
 from radiofix.collectors.scanning import ScanMaker
 from radiofix.collectors.survey.discovery import Discovery
 from radiofix.collectors.survey.places import describe
@@ -25,7 +24,9 @@ MIN_LEG_S = 0.5  # two presses closer together are a slip of the finger
 Show = Callable[[str, Mapping[str, int]], None]  # a line of status, and the count for each anchor
 
 
-class Ears(Protocol):
+class Listener(Protocol):
+    """What hears the anchors during a visit."""
+
     device: str
 
     def begin(self, walking: bool) -> None: ...
@@ -37,7 +38,7 @@ class Ears(Protocol):
         """What goes into the visit. Raises if there is nothing."""
 
 
-class OwnEars:
+class CarriedListener:
     """This Pi is carried, and hears the anchors itself."""
 
     def __init__(self, device: str, radios: Radios, discovery: Discovery, scan_s: float) -> None:
@@ -49,25 +50,26 @@ class OwnEars:
         self._start_s, self._walking = uptime_s(), walking
 
     def counts(self) -> dict[str, int]:
-        self._events += self.radios.take()
+        taken = (one.since(self._start_s) if isinstance(one, Sweep) else one for one in self.radios.take())
+        self._events = self.discovery.renamed([*self._events, *taken])
         return self.discovery.steady(self._events, uptime_s() - self._start_s, self._walking)
 
     def scans(self, epoch_s: float) -> list[Scan]:
         if not (anchors := self.counts()):
             raise RefusedError("No steady anchor was heard, so nothing is saved. `radiofix doctor` checks the radios.")
         kept = [
-            event
-            if isinstance(event, Heard)
-            else event._replace(rssi={a: r for a, r in event.rssi.items() if a in anchors})
+            event.only(anchors) if isinstance(event, Sweep) else event
             for event in self._events
             if isinstance(event, Sweep) or event.id in anchors
         ]
+        scans = ScanMaker(self.scan_s, self.discovery.known).feed(kept, uptime_s() + 2 * self.scan_s)
         self.discovery.known.update(anchors)
-        scans = ScanMaker(self.scan_s).feed(kept, uptime_s() + 2 * self.scan_s)
-        return [Scan(time=round(at_s + epoch_s, 3), rssi=rssi) for at_s, rssi in scans if rssi]
+        return [
+            Scan(time=round(one.uptime_s + epoch_s, 3), rssi=one.rssi, age_s=one.age_s) for one in scans if one.rssi
+        ]
 
 
-class FixedEars:
+class TagListener:
     """A tag is carried, and the site's fixed collectors hear it. The server has their readings."""
 
     def __init__(self, device: str, client: Client, site: str, epoch_s: float) -> None:
@@ -92,21 +94,21 @@ class FixedEars:
             )
 
 
-def stand(ears: Ears, place: Truth, epoch_s: float, least_s: float, readings: int, show: Show) -> Visit:
+def stand(listener: Listener, place: Truth, epoch_s: float, least_s: float, readings: int, show: Show) -> Visit:
     """There is enough after `least_s`, once half of the anchors have `readings` each."""
-    ears.begin(walking=False)
+    listener.begin(walking=False)
     start_s = uptime_s()
     while True:
         time.sleep(POLL_S)
-        counts, stood_s = ears.counts(), uptime_s() - start_s
+        counts, stood_s = listener.counts(), uptime_s() - start_s
         usual = median(counts.values()) if counts else 0
         show(f"{describe(place)}: {stood_s:.0f} of {least_s:g} s, {usual:.0f} of {readings} readings", counts)
         if (stood_s >= least_s and usual >= readings) or stood_s >= min(PATIENCE * least_s, MAX_VISIT_S - 60):
-            return _visit(ears, [(start_s, place), (uptime_s(), place)], epoch_s)
+            return _visit(listener, [(start_s, place), (uptime_s(), place)], epoch_s)
 
 
 def walk(
-    ears: Ears, places: Sequence[Truth], epoch_s: float, pressed: Callable[[float], float | None], show: Show
+    listener: Listener, places: Sequence[Truth], epoch_s: float, pressed: Callable[[float], float | None], show: Show
 ) -> Visit:
     """`pressed` waits up to that many seconds for Enter, and gives the uptime at which it came."""
     reached: list[tuple[float, Truth]] = []
@@ -114,17 +116,17 @@ def walk(
         status = f"{'Walk at a steady pace' if reached else 'Go'} to {describe(place)}, and press Enter there"
         last_s, at_s = reached[-1][0] if reached else -math.inf, None
         while at_s is None or at_s - last_s < MIN_LEG_S:
-            show(status, ears.counts() if reached else {})
+            show(status, listener.counts() if reached else {})
             at_s = pressed(POLL_S)
         if not reached:
-            ears.begin(walking=True)
+            listener.begin(walking=True)
         reached.append((at_s, place))
-    return _visit(ears, reached, epoch_s)
+    return _visit(listener, reached, epoch_s)
 
 
-def _visit(ears: Ears, reached: Sequence[tuple[float, Truth]], epoch_s: float) -> Visit:
-    scans = ears.scans(epoch_s)
+def _visit(listener: Listener, reached: Sequence[tuple[float, Truth]], epoch_s: float) -> Visit:
+    scans = listener.scans(epoch_s)
     if reached[-1][0] - reached[0][0] >= MAX_VISIT_S or len(scans or ()) > MAX_SCANS:
         raise RefusedError(f"A visit has at most {MAX_VISIT_S:.0f} s and {MAX_SCANS:,} scans. Walk it in parts.")
     waypoints = [Waypoint(round(at_s + epoch_s, 3), place) for at_s, place in reached]
-    return Visit(id=f"visit-{secrets.token_hex(6)}", device=ears.device, waypoints=waypoints, scans=scans)
+    return Visit(id=f"visit-{secrets.token_hex(6)}", device=listener.device, waypoints=waypoints, scans=scans)

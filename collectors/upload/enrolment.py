@@ -1,6 +1,7 @@
 """A collector's identity: which server and site it works for, under what name, and what it was last told."""
 
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
@@ -26,7 +27,8 @@ class Enrolment(Stamped, frozen=True, kw_only=True):
     fixed: bool
     token: str
 
-    def client(self, timeout_s: float = 30.0) -> Client:
+    def client(self, timeout_s: float = 30.0, clock: Callable[[], float] | None = None) -> Client:
+        """A Pi's own clock may be years off, so `sent` is given only by a `clock` that follows the server's."""
         return Client(
             self.url,
             self.token,
@@ -34,7 +36,7 @@ class Enrolment(Stamped, frozen=True, kw_only=True):
             certificate_pem=self.certificate_pem,
             compress=True,
             retries=0,
-            clock=None,  # the collector has already put its times on the server's clock
+            clock=clock,
         )
 
     def folder(self, settings: Settings) -> Path:

@@ -13,18 +13,24 @@ from typing import NamedTuple
 
 import msgspec
 
+from radiofix.collectors.scanning import TimedScan
 from radiofix.collectors.upload.clock import Mark, Timeline, uptime_s
-from radiofix.db.connections import transaction
-from radiofix.db.sqlite import Sqlite
 from radiofix.errors import RefusedError
 
 DEFAULT_CAP_MB = 256.0
 FLUSH_S = 5.0  # a batch that has waited this long is forced to the card; one uploaded sooner never needs to be
 PAGE_BYTES = 1024  # a second's batch is a few hundred bytes, and a commit writes whole pages
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS batches (seq INTEGER PRIMARY KEY, count INTEGER NOT NULL, boot TEXT, batch BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
-"""
+# Entry N takes a spool from format N to the next. To change what is stored, add one.
+UPGRADES = (
+    """
+    CREATE TABLE IF NOT EXISTS batches (
+        seq INTEGER PRIMARY KEY, count INTEGER NOT NULL, boot TEXT, batch BLOB NOT NULL
+    );
+    CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+    """,
+    "",  # a scan may have ages as its third part, and one that has none reads as before
+)
+SPOOL_FORMAT = len(UPGRADES)
 log = logging.getLogger("radiofix")
 
 
@@ -32,8 +38,15 @@ class Batch(msgspec.Struct, array_like=True):
     """Times are uptimes of `boot`. An item's id is the batch's, then its place in the batch."""
 
     id: str
-    scans: list[tuple[float, dict[str, float | None]]] = []  # time, dBm by anchor
+    scans: list[TimedScan] = []
     readings: list[tuple[float, str, float]] = []  # time, device, dBm
+
+    def __len__(self) -> int:
+        return len(self.scans) + len(self.readings)
+
+    @property
+    def first_s(self) -> float:
+        return self.scans[0].uptime_s if self.scans else self.readings[0][0]
 
 
 class Spooled(NamedTuple):
@@ -58,18 +71,20 @@ class Spool:
         self.full_s: float | None = None  # the uptime at which the cap last cost data
         try:
             self._open()
+        except (RefusedError, sqlite3.OperationalError) as error:
+            self._owner.close()
+            raise RefusedError(f"The spool {path} cannot be opened: {str(error).rstrip('.')}.") from None
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-            if isinstance(error, sqlite3.OperationalError):
-                raise RefusedError(f"The spool {path} cannot be opened: {error}.") from None
+            self._database.close()
             kept = path.rename(path.with_suffix(f".damaged-{time.time():.0f}"))
             path.with_name(f"{path.name}-wal").unlink(missing_ok=True)
             log.error("The spool is damaged (%s). It is kept as %s, and a new one is begun.", error, kept)
             self._open()
 
     def _open(self) -> None:
-        self._database = Sqlite(self.path, PAGE_BYTES)
-        self._database.executescript(SCHEMA)
-        self._database.stamp()
+        self.path.touch(mode=0o600)
+        self._database = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+        _upgrade(self._database)
         totals = self._database.execute("SELECT ifnull(max(seq), 0), ifnull(sum(count), 0) FROM batches")
         self._seq, self.backlog = totals.fetchone()
         self.dropped: int = msgspec.json.decode(self.note("dropped") or b"0")
@@ -89,7 +104,7 @@ class Spool:
             due = uptime_s() - self._flushed_s >= FLUSH_S
             if not (batches or notes or self._delivered or (due and self._unflushed)):
                 return
-            counts = [len(batch.scans) + len(batch.readings) for batch in batches]
+            counts = [len(batch) for batch in batches]
             with self._writing(durable=due):
                 for batch, count in zip(batches, counts, strict=True):
                     self._seq += 1
@@ -116,7 +131,7 @@ class Spool:
                     continue
                 if found and (count > max_items or bool(batch.scans) != bool(found[0].batch.scans)):
                     break
-                found.append(Spooled(seq, batch, *self.timeline.epoch_s(boot, (batch.scans or batch.readings)[0][0])))
+                found.append(Spooled(seq, batch, *self.timeline.epoch_s(boot, batch.first_s)))
                 max_items -= count
         return found
 
@@ -133,6 +148,11 @@ class Spool:
             if self.timeline.note_server_clock(mark):
                 self._flush()
 
+    def count_lost(self, count: int) -> None:
+        """Items that could not be written."""
+        with self._lock:
+            self.dropped += count
+
     def note(self, key: str) -> bytes | None:
         with self._lock:
             row = self._database.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
@@ -144,13 +164,14 @@ class Spool:
 
     def _flush(self) -> None:
         with self._writing(durable=True):
-            pass
+            self._set("dropped", self.dropped)
 
     @contextmanager
     def _writing(self, durable: bool) -> Iterator[None]:
         """Any commit outlasts a crash of the process. A durable one, and all before it, outlast a power cut."""
         self._database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-        with transaction(self._database):
+        with self._database:  # commits, or rolls back
+            self._database.execute("BEGIN IMMEDIATE")
             self._database.executemany("DELETE FROM batches WHERE seq = ?", [(seq,) for seq in self._delivered])
             yield
             if durable:
@@ -175,6 +196,17 @@ class Spool:
             self.full_s = uptime_s()
             self._set("dropped", self.dropped + lost)
         return lost
+
+
+def _upgrade(database: sqlite3.Connection) -> None:
+    """Each step is one transaction with its stamp, so a power cut leaves a whole spool of one format or the other."""
+    found = database.execute("PRAGMA user_version").fetchone()[0]
+    if found > SPOOL_FORMAT:
+        database.close()
+        raise RefusedError(f"it has format {found}, and this radiofix reads up to {SPOOL_FORMAT}. Upgrade radiofix.")
+    database.executescript(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+    for number, script in enumerate(UPGRADES[found:], found + 1):
+        database.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT")
 
 
 def backlog_of(path: Path) -> int:

@@ -40,8 +40,8 @@ class Uplink:
         self.problem: str | None = None
         self.set_aside = 0  # items that the server turned down; they stay in the spool, and are tried at each start
         self.has_met = False  # whether the server has answered since the start
-        self._client: Client = enrolment.client()
-        self._after, self._cause = 0, ""
+        self._client: Client = enrolment.client(clock=self._server_time_s)
+        self._after, self._cause, self._was_silent = 0, "", False
         self._heartbeat_s: float | None = None
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="uplink", daemon=True)
@@ -66,7 +66,8 @@ class Uplink:
             if batches := self.spool.oldest(self._after, MAX_ITEMS):
                 self._upload(batches)
             drained = self.spool.backlog <= self.set_aside or not batches
-            if (last and drained) or uptime_s() - (self._heartbeat_s or 0) >= HEARTBEAT_S:
+            hears_again = self._was_silent and self._status()[0] > 0  # the server shows it as faulty until it is told
+            if (last and drained) or hears_again or uptime_s() - (self._heartbeat_s or 0) >= HEARTBEAT_S:
                 self._heartbeat()
             if drained:
                 return
@@ -108,17 +109,23 @@ class Uplink:
         if orders != self.orders:
             self.orders = orders
             save_orders(self.settings, self.enrolment, orders)
-        self._heartbeat_s = uptime_s()
+        self._heartbeat_s, self._was_silent = uptime_s(), not readings_per_s
         self.has_met = True
         for refusal in Outbox(self.enrolment.folder(self.settings)).send(self._client, self.enrolment.site):
             log.error("%s", refusal)
+
+    def _server_time_s(self) -> float:
+        """The clock that uploaded times are on. A heartbeat has always set it first."""
+        now_s = uptime_s()
+        return now_s + self.spool.timeline.boots[-1].server_epoch_s(now_s)
 
     def _upload(self, batches: list[Spooled]) -> None:
         site, name = self.enrolment.site, self.enrolment.name
         scans, readings = [], []
         for _, batch, epoch_s, known in batches:
-            for place, (at_s, rssi) in enumerate(batch.scans):
-                scans.append(DeviceScan(id=f"{batch.id}-{place}", device=name, time=_unix(at_s, epoch_s), rssi=rssi))
+            for place, scan in enumerate(batch.scans):
+                item, time_s = f"{batch.id}-{place}", _unix(scan.uptime_s, epoch_s)
+                scans.append(DeviceScan(id=item, device=name, time=time_s, rssi=scan.rssi, age_s=scan.age_s))
             for place, (at_s, device, rssi_dbm) in enumerate(batch.readings):
                 item, time_s = f"{batch.id}-{place}", _unix(at_s, epoch_s)
                 readings.append(
@@ -152,7 +159,7 @@ class Uplink:
             return
         if renewed != self.enrolment and (renewed.site, renewed.fixed) == (self.enrolment.site, self.enrolment.fixed):
             self._client.close()
-            self.enrolment, self._client = renewed, renewed.client()
+            self.enrolment, self._client = renewed, renewed.client(clock=self._server_time_s)
 
 
 def _unix(at_s: float, epoch_s: float) -> float:

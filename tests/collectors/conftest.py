@@ -13,6 +13,7 @@ from radiofix.client.pinning import new_code
 from radiofix.collectors.upload import clock
 from radiofix.collectors.upload.enrolment import redeem_code
 from radiofix.db.connections import connect
+from radiofix.errors import ApiError
 from radiofix.runtime.ports import claim_port
 from radiofix.serving.champions import FolderRegistry
 from radiofix.serving.http.app import Api
@@ -29,7 +30,8 @@ PLATFORM = ("bentoml", "cryptography", "filelock", "mlflow", "numpy", "pandas", 
 class Server:
     """The API over TLS in a thread, with the site `lab`. It can be stopped and started."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, wait):
+        self.wait = wait
         self.settings, self.port = Settings.load(home=str(folder)), claim_port("127.0.0.1", 0)
         create_site(self.settings, Site(name="lab"))
         self.url, self.database = f"https://127.0.0.1:{self.port}", connect(self.settings)
@@ -42,9 +44,8 @@ class Server:
         self.uvicorn = uvicorn.Server(uvicorn.Config(app, port=self.port, lifespan="off", log_config=None, **tls))
         self.thread = threading.Thread(target=self.uvicorn.run)
         self.thread.start()
-        while not self.uvicorn.started:
-            assert self.thread.is_alive()
-            time.sleep(0.01)
+        self.wait(lambda: self.uvicorn.started or not self.thread.is_alive())
+        assert self.uvicorn.started
 
     def stop(self):
         self.uvicorn.should_exit = True
@@ -67,14 +68,28 @@ class Server:
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, eventually):
     with ExitStack() as stack:
-        server = Server(tmp_path / "server")
+        server = Server(tmp_path / "server", eventually)
         stack.enter_context(closing(server.database))
         stack.enter_context(closing(server.worker))
         server.start()
         stack.callback(server.stop)
         yield server
+
+
+@pytest.fixture
+def is_refused():
+    """What the server says against an enrolment's token, if anything."""
+
+    def ask(enrolment):
+        try:
+            with enrolment.client() as client:
+                client.orders(enrolment.site)
+        except ApiError as error:
+            return str(error)
+
+    return ask
 
 
 @pytest.fixture

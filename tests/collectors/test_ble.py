@@ -7,11 +7,10 @@ from uuid import UUID
 import pytest
 from bleak import AdvertisementData, BLEDevice
 
-from radiofix.collectors.radios import base as radio
-from radiofix.collectors.radios import ble
-from radiofix.collectors.radios.base import Heard
+from radiofix.collectors import radios as radio
+from radiofix.collectors.radios import Heard, ble
 from radiofix.collectors.radios.ble import Bluetooth
-from radiofix.collectors.scanning import ScanMaker
+from radiofix.collectors.scanning import ScanMaker, TimedScan
 from radiofix.simulation.bluez import Advert
 
 BEACON = "00:11:22:33:44:55"
@@ -53,7 +52,7 @@ def test_a_repeated_cached_value_counts_through_the_median_of_its_bin():
     events = [Heard(10 + n / 10, BEACON, rssi) for n, rssi in enumerate([-60, -90, -61, -61, -62])]
     maker = ScanMaker(1.0)
     assert maker.feed(events, 10.9) == []
-    assert maker.feed([], 11.0) == [(10.0, {BEACON: -61})]
+    assert maker.feed([], 11.0) == [TimedScan(10.0, {BEACON: -61})]
 
 
 def test_placeholder_values_are_not_readings(hear):
@@ -80,6 +79,15 @@ def test_a_beacon_is_known_by_its_payload_and_a_phone_not_at_all(hear):
             (eddystone, -52),
             ("c0:00:00:00:00:03", -53),
         ]
+
+
+def test_a_beacon_that_sends_both_kinds_of_frame_is_found_by_either_id(hear):
+    uid, eddystone = bytes([0, 235, *range(16)]), "eddystone:00010203040506070809:0a0b0c0d0e0f"
+    frames = [{"apple": IBEACON}, {"eddystone": uid}, {"apple": IBEACON}, {"eddystone": bytes([0x20, *range(13)])}]
+    adverts = [Advert("c0:00:00:00:00:02", -50 - n, random=True, **frame) for n, frame in enumerate(frames)]
+    for listed, first in ((eddystone, 1), (IBEACON_ID, 0)):
+        with Bluetooth(lambda sender, listed=listed: sender.among({listed, BEACON})) as listening:
+            assert hear(listening, adverts) == [(listed, -50 - n) for n in range(first, 4)]
 
 
 def test_the_random_uuids_of_macos_are_no_ids():

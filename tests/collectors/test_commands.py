@@ -3,11 +3,13 @@
 import json
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.collectors.doctor import _check_readings
+from radiofix.collectors.radios import Heard, Sweep
 from radiofix.collectors.radios.recordings import read_recording
 from radiofix.collectors.survey.discovery import Discovery
 from radiofix.collectors.survey.places import parse_places
@@ -24,20 +26,23 @@ BRIEFLY = ["--seconds=1", "--readings=3"]
 
 @pytest.fixture
 def beacons(bluez):
-    over = threading.Event()
+    """Its `adverts` are sent twenty times a second, and `rounds` counts how often they have been."""
+    over, air = threading.Event(), SimpleNamespace(rounds=0)
+    air.adverts = [*(Advert(one, -60) for one in BEACONS), Advert("5a:00:00:00:00:01", -40, random=True)]
 
     def send():
         while not over.wait(0.05):
-            bluez.advertise([*(Advert(one, -60) for one in BEACONS), Advert("5a:00:00:00:00:01", -40, random=True)])
+            bluez.advertise(air.adverts)
+            air.rounds += 1
 
     thread = threading.Thread(target=send)
     thread.start()
-    yield
+    yield air
     over.set()
     thread.join()
 
 
-def test_an_offline_survey_resumes_undoes_and_is_read_by_ingest(command, beacons, tmp_path):
+def test_an_offline_survey_resumes_undoes_and_is_read_by_ingest(command, beacons, tmp_path, eventually):
     out = tmp_path / "survey.csv"
     command("survey", "--out", out, "--at", "-1.5,2", "--floor=1", "--zone=lab, east", *BRIEFLY)
     command("survey", "--out", out, "--at=9,9", *BRIEFLY)
@@ -48,7 +53,8 @@ def test_an_offline_survey_resumes_undoes_and_is_read_by_ingest(command, beacons
     for waypoint in ("0,0", "4,0", "4,3"):
         while f"to {waypoint}," not in (said := walking.stderr.readline()):
             assert said
-        time.sleep(2 * (waypoint != "0,0"))
+        if waypoint != "0,0":
+            eventually(lambda arrival=beacons.rounds + 40: beacons.rounds >= arrival)
         print(file=walking.stdin, flush=True)
     assert json.loads(walking.communicate()[0])["anchors"] == BEACONS
 
@@ -56,6 +62,19 @@ def test_an_offline_survey_resumes_undoes_and_is_read_by_ingest(command, beacons
     stay, walk = (tracks.xyz_m[tracks.track == number, :2] for number in (0, 1))
     assert list(tracks.anchors) == BEACONS and (stay == (-1.5, 2)).all() and tracks.track.max() == 1
     assert ((walk[:, 1] == 0) | (walk[:, 0] == 4)).all() and (np.diff(walk.sum(axis=1)) > 0).all() and len(walk) > 3
+
+
+def test_beacons_that_share_an_id_are_separate_anchors_even_if_never_heard_together(command, beacons, tmp_path):
+    def stand(point, *senders):
+        frames = [
+            (f"00:00:00:00:00:{number:02}", b"\x02\x15" + bytes(19) + bytes([minor, 197])) for number, minor in senders
+        ]
+        beacons.adverts = [Advert(address, -60, apple=frame) for address, frame in frames]
+        return command("survey", "--out", tmp_path / "survey.csv", f"--at={point}", *BRIEFLY)["anchors"]
+
+    alone = "ibeacon:00000000-0000-0000-0000-000000000000:0:9"
+    assert stand("0,0", (1, 7), (2, 7), (3, 9)) == [*BEACONS, alone]
+    assert stand("50,0", (4, 9), (5, 7)) == [*BEACONS, "00:00:00:00:00:04", "00:00:00:00:00:05", alone]
 
 
 def test_a_file_of_another_kind_is_not_overwritten(command, tmp_path):
@@ -83,7 +102,7 @@ def test_a_survey_keeps_the_steady_and_leaves_out_passers_by():
         Sweep(second, {"ap": -60, "mine": -30, **({"hotspot": -55} if second < 15 else {})})
         for second in range(0, 30, 5)
     ]
-    discovery = Discovery(Orders(anchors=("known",), ignored=("mine",)), ())
+    discovery = Discovery(Orders(anchors=("known",), ignored=("mine",)), (), {})
     assert discovery.steady(events, 30, walking=False) == {"beacon": 10, "known": 1, "ap": 6}
     assert set(discovery.steady(events, 30, walking=True)) == {"beacon", "known", "ap", "hotspot"}
 
@@ -118,6 +137,14 @@ def test_doctor_shows_the_rate_and_the_nearest_steady_ids(command, server, setti
     checks = {one["name"]: one["detail"] for one in command("doctor", "--seconds=1")["checks"]}
     assert "a second" in checks["readings"] and BEACONS[0] in checks["readings"] and "5a:" not in checks["readings"]
     assert {"clock", "server", "spool", "bluetooth"} < checks.keys()
+
+
+@pytest.mark.parametrize(("phone_period_s", "blamed"), [(10.24, "adapter"), (0.2, "anchors")])
+def test_doctor_blames_slow_beacons_only_if_the_adapter_lets_repeats_through(phone_period_s, blamed):
+    beacons = [Heard(at_s + part_s, one, -60) for one in BEACONS for at_s in (1, 11.24) for part_s in (0, 0.001, 0.002)]
+    phone = [Heard(at_s, "passing 5a", -50) for at_s in np.arange(0, 12, phone_period_s)]
+    checks = _check_readings(sorted(beacons + phone), 12, {one: one for one in BEACONS}, SimpleNamespace(fixed=False))
+    assert [check.name for check in checks if check.result != "ok"] == [blamed]
 
 
 def test_wifi_that_does_not_work_leaves_bluetooth_to_collect(command, server, settings, beacons):

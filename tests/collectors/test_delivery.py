@@ -2,21 +2,27 @@
 
 import json
 import shutil
+import sqlite3
+import tarfile
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
+from radiofix.client import Client
 from radiofix.collectors.collecting import Collector
-from radiofix.collectors.radios.base import Heard, Sweep
+from radiofix.collectors.radios import Heard, Sweep
+from radiofix.collectors.radios.adverts import Sender
 from radiofix.collectors.upload import clock, spool
+from radiofix.collectors.upload.enrolment import load_enrolment
 from radiofix.collectors.upload.spool import Spool
 from radiofix.errors import ApiError, RefusedError, UnreachableError
-from radiofix.serving.http.access import REMEMBER_S
 from radiofix.serving.tapping import discover_for
 from radiofix.store.collectors import list_collectors, revoke_collector
 from radiofix.store.live.devices import latest_positions
 from radiofix.store.sites import Site
+from radiofix.types.collectors import Orders
 
 DAY_S, YEAR_S = 86_400, 3.15e7
 
@@ -154,10 +160,12 @@ def test_the_card_is_flushed_only_for_data_that_has_waited(start, board):
         assert flushes(upload=False) >= 30 // spool.FLUSH_S - 1
 
 
-def test_a_revoked_collector_keeps_its_data_until_it_is_enrolled_again(server, start, board, settings, eventually):
+def test_a_revoked_collector_keeps_its_data_until_it_is_enrolled_again(
+    server, start, board, settings, eventually, is_refused
+):
     with start() as collector:
         revoke_collector(server.database, "lab", "pi")
-        time.sleep(REMEMBER_S)
+        eventually(lambda: is_refused(collector.enrolment))
         hear(collector, board)
         collector.uplink.start()
         assert "revoked" in eventually(lambda: collector.uplink.problem)
@@ -190,6 +198,7 @@ def test_a_full_card_is_reported_and_collecting_goes_on_once_there_is_room(serve
         hear(collector, board, -33)
         collector.uplink.exchange(last=True)
     assert server.rows("SELECT count(*) FROM readings WHERE rssi = -33") == [(1,)]
+    assert len(server.rows("SELECT 1 FROM readings")) + list_collectors(server.database, "lab")[0].dropped == 101
     assert list_collectors(server.database, "lab")[0].problems == []
 
 
@@ -210,6 +219,64 @@ def test_a_damaged_spool_is_set_aside_and_a_second_owner_is_refused(tmp_path, ca
     assert "damaged" in caplog.text and len(list(tmp_path.glob("spool.damaged-*"))) == 1
 
 
+def test_the_home_of_a_released_pi_opens_whole_and_uploads(server, settings):
+    """format_1/write.py made it, with commit 6c48e49. Only the server's address and token are put in."""
+    new = server.enrol(settings)
+    with tarfile.open(Path(__file__).parent / "format_1" / "home.tar.xz") as tar:
+        tar.extractall(settings.home, filter="data")
+    path = settings.home / "collector" / "enrolment.json"
+    reachable = {"url": new.url, "token": new.token, "certificate_pem": new.certificate_pem}
+    path.write_text(json.dumps(json.loads(path.read_text()) | reachable))
+    enrolment = load_enrolment(settings)
+    with closing(Spool(enrolment.spool_path(settings))) as opened:
+        collector = Collector(settings, enrolment, opened)
+        assert (opened.backlog, opened.dropped, list(collector.wanted)) == (4, 7, ["a", "b"])
+        collector.uplink.exchange()
+        assert (opened.backlog, opened._database.execute("PRAGMA user_version").fetchone()) == (0, (2,))
+    scans = server.rows("SELECT id, time_s, rssi FROM scans WHERE device = 'pi' ORDER BY seq")
+    assert [(name, time_s, json.loads(rssi)) for name, time_s, rssi in scans] == [
+        (f"old-{n}-0", 1_790_000_010 + n, {"a": -60 - n, "b": -70}) for n in range(3)
+    ]
+    assert server.rows("SELECT time_s, rssi FROM readings") == [(1_790_000_020, -55)]
+    assert server.rows("SELECT id FROM visits") == [("visit-old",)]
+
+
+def test_a_spool_of_a_later_format_is_refused_and_left_alone(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "spool.db")) as later:
+        later.execute(f"PRAGMA user_version = {spool.SPOOL_FORMAT + 1}")
+    before = (tmp_path / "spool.db").read_bytes()
+    with pytest.raises(RefusedError, match="Upgrade radiofix"):
+        Spool(tmp_path / "spool.db")
+    assert (tmp_path / "spool.db").read_bytes() == before
+
+
+def test_ages_outlast_a_restart_and_a_crowded_scan_keeps_the_sites_anchors(server, settings, board, monkeypatch):
+    server.listen_for(anchors=["fresh", "cached"])
+    enrolment, sent, send = server.enrol(settings), [], Client.send
+    monkeypatch.setattr(Client, "send", lambda client, site, scans: sent.extend(scans) or send(client, site, scans))
+    with closing(Spool(enrolment.spool_path(settings))) as opened:
+        collector = Collector(settings, enrolment, opened)
+        collector.uplink.orders = Orders(anchors=("fresh", "cached"), discover=True)
+        heard = {"fresh": -95, "cached": -96} | {f"hotspot-{n}": -60 for n in range(2500)}
+        sweeps = [Sweep(clock.uptime_s() - ago_s, heard, {"cached": 9.0}) for ago_s in (10, 5, 0)]
+        collector.store(board.boot, collector.batches(sweeps, clock.uptime_s()))
+    with closing(Spool(enrolment.spool_path(settings))) as opened:
+        Collector(settings, enrolment, opened).uplink.exchange()
+    assert [scan.age_s for scan in sent] == [{"cached": 9.0}] * 3
+    stored = [json.loads(rssi) for (rssi,) in server.rows("SELECT rssi FROM scans")]
+    assert [(len(rssi), rssi["fresh"], rssi["cached"]) for rssi in stored] == [(2000, -95, -96)] * 3
+
+
+def test_two_tags_that_send_one_id_are_reported_and_a_tag_that_restarts_is_not(server, start):
+    with start() as collector:
+        for address in ("c0:01", "c0:01", "c0:02", "c0:02"):
+            assert collector.identify(Sender(address, ("tag",), False)) == "tag"
+        assert collector._status()[1] == []
+        collector.identify(Sender("c0:01", ("tag",), False))
+        collector.uplink.exchange()
+    assert "c0:01, c0:02 all send tag" in list_collectors(server.database, "lab")[0].problems[0]
+
+
 def test_a_token_speaks_for_its_collector_and_site_alone(server, settings):
     from radiofix import DeviceScan, Reading
 
@@ -226,12 +293,15 @@ def test_a_token_speaks_for_its_collector_and_site_alone(server, settings):
             assert refusal.value.status == 403
 
 
-def test_a_carried_collector_keeps_new_steady_senders_only_while_it_is_told_to_look(server, settings, board):
+def test_a_carried_collector_keeps_new_steady_senders_only_while_it_is_told_to_look(
+    server, settings, board, eventually
+):
     enrolment = server.enrol(settings)
 
     def stored_after_a_minute(minutes):
         discover_for(server.settings, "lab", minutes)
-        time.sleep(REMEMBER_S + 0.1)
+        with enrolment.client() as client:
+            eventually(lambda: client.orders("lab").orders.discover == bool(minutes))
         server.database.execute("DELETE FROM scans")
         for second in range(60):
             board.uptime_s += 1

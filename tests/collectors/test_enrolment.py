@@ -1,11 +1,9 @@
 import shutil
-import time
 
 import pytest
 
 from radiofix.collectors.upload.enrolment import is_enrolled, redeem_code
 from radiofix.errors import ApiError, InputError, RefusedError, UnreachableError
-from radiofix.serving.http.access import REMEMBER_S
 from radiofix.serving.launch.certificates import certificate_files
 from radiofix.settings import Settings
 
@@ -23,16 +21,14 @@ def test_a_code_works_once_however_it_is_typed_and_the_token_stays_private(serve
 
 
 @pytest.mark.usefixtures("either_database")
-def test_a_name_is_taken_over_only_by_a_code_issued_for_it(server, settings):
+def test_a_name_is_taken_over_only_by_a_code_issued_for_it(server, settings, eventually, is_refused):
     first, code = redeem_code(settings, server.url, server.invite(), "raspberrypi"), server.invite()
     with pytest.raises(ApiError, match="another --name"):
         redeem_code(settings, server.url, code, "raspberrypi")
     assert redeem_code(settings, server.url, code, "second").name == "second"
     assert len(server.rows("SELECT * FROM tokens")) == 2
     server.enrol(settings, "raspberrypi")
-    time.sleep(REMEMBER_S)
-    with first.client() as client, pytest.raises(ApiError, match="revoked"):
-        client.orders("lab")
+    assert "revoked" in eventually(lambda: is_refused(first))
 
 
 def test_a_server_with_another_certificate_gets_neither_the_code_nor_the_token(server, settings, tmp_path):

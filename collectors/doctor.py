@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 from typing import Literal
@@ -10,9 +10,8 @@ from typing import Literal
 from msgspec import Struct
 
 from radiofix.collectors.collecting import nothing_wanted, wanted_by
+from radiofix.collectors.radios import Heard, Radios, Sweep, Use
 from radiofix.collectors.radios.adverts import Sender
-from radiofix.collectors.radios.base import Heard, Sweep
-from radiofix.collectors.radios.sources import Radios, Use
 from radiofix.collectors.upload.clock import uptime_s
 from radiofix.collectors.upload.enrolment import Enrolment, load_enrolment, load_orders
 from radiofix.collectors.upload.spool import DEFAULT_CAP_MB, backlog_of
@@ -24,6 +23,13 @@ from radiofix.types.collectors import Orders
 CLOCK_SLACK_S = 2.0
 SLOW_PER_S = 0.5  # an anchor or tag heard less often makes positions lag
 NEAREST = 5
+PASSING = "passing "  # before an address that changes, which is counted and never shown
+BURST_S = 0.3  # BlueZ reports one advert and its scan response as several changes
+_DUPLICATE_FILTER = (
+    "No Bluetooth sender at all is heard more than once in a few seconds, so the adapter is probably filtering out "
+    "repeats. Linux turns that filter off for Broadcom and Intel chips only, and not for Realtek USB adapters. Use the "
+    "Pi's own radio (--adapter hci0) or another adapter. If you already do, set the beacons to advertise more often."
+)
 
 
 class Check(Struct):
@@ -46,15 +52,16 @@ def check_up(settings: Settings, use: Use, adapter: str | None, interface: str |
         wanted, use = wanted_by(enrolment, orders), use.on(enrolment.fixed)
 
     def identify(sender: Sender) -> str | None:
-        return sender.among(wanted) or sender.steady_id or ""
+        return sender.among(wanted) or sender.steady_id or PASSING + sender.address
 
     with Radios.choose(use, identify, adapter, interface) as radios:
         radios.wait_until_tried()
         working = len(radios.problems) < len(radios.radios)
-        time.sleep(listen_s * working)
+        if working:
+            time.sleep(listen_s)
         for radio in radios.radios:
             result: Literal["warning", "failed"] = "warning" if working else "failed"
-            detail = radio.problem or "It is there, this user may use it, and it scans."
+            detail = radio.problem or f"It is there, this user may use it, and it scans. {radio.remark}".strip()
             checks.append(Check(radio.name.lower(), result if radio.problem else "ok", detail))
         if working:
             checks += _check_readings(radios.take(), listen_s, wanted, enrolment)
@@ -79,7 +86,7 @@ def _check_server(enrolment: Enrolment, orders: Orders) -> tuple[Orders, list[Ch
         clock.detail += (
             " Uploads are corrected for it, but a restart while offline needs NTP: `timedatectl set-ntp on`."
         )
-    pinned = ", with the pinned certificate" * bool(enrolment.certificate_pem)
+    pinned = ", with the pinned certificate" if enrolment.certificate_pem else ""
     return orders, [Check("server", "ok", f"{enrolment.url} answers{pinned}."), clock]
 
 
@@ -103,20 +110,33 @@ def _check_readings(
         remedy = "Bring a beacon near, take the Pi out of any metal case, and try `sudo systemctl restart bluetooth`."
         yield Check("readings", "failed", f"Nothing was heard in {listen_s:g} s. {remedy}")
         return
-    strongest = dict(sorted((pair for pair in readings if pair[0]), key=lambda pair: pair[1]))
+    strongest = dict(sorted((pair for pair in readings if not pair[0].startswith(PASSING)), key=lambda pair: pair[1]))
     nearest = sorted(strongest.items(), key=lambda pair: -pair[1])[:NEAREST]
     named = ", ".join(f"{sender} ({rssi_dbm:.0f} dBm)" for sender, rssi_dbm in nearest) or "none with a steady id"
     yield Check("readings", "ok", f"{len(readings) / listen_s:.1f} a second. Nearest: {named}.")
+    rates = _advert_rates(events, listen_s)
+    filtered = bool(rates) and max(rates.values()) < SLOW_PER_S
+    if filtered:
+        yield Check("adapter", "warning", _DUPLICATE_FILTER)
     if enrolment:
         kind = "tags" if enrolment.fixed else "anchors"
         heard = {sender for sender, _ in readings} & wanted.keys()
-        adverts = Counter(one.id for one in events if isinstance(one, Heard) and one.id in wanted)
+        own_rates = [rate for sender, rate in rates.items() if sender in wanted]
         detail = f"{len(heard)} of the site's {len(wanted)} are heard."
-        if not heard:
-            yield Check(
-                kind, "warning", f"{detail} Bring one near." if wanted else f"None yet. {nothing_wanted(enrolment)}"
-            )
-        elif adverts and median(adverts.values()) / listen_s < SLOW_PER_S:
+        if not wanted:
+            yield Check(kind, "warning", f"None yet. {nothing_wanted(enrolment)}")
+        elif not heard:
+            yield Check(kind, "warning", f"{detail} Bring one near.")
+        elif own_rates and median(own_rates) < SLOW_PER_S and not filtered:
             yield Check(kind, "warning", f"{detail} They are slow: set them to advertise twice a second or more.")
         else:
             yield Check(kind, "ok", detail)
+
+
+def _advert_rates(events: list[Heard | Sweep], listen_s: float) -> dict[str, float]:
+    """How many times a second each Bluetooth sender is heard, with each burst counted once."""
+    times_s: dict[str, list[float]] = defaultdict(list)
+    for event in events:
+        if isinstance(event, Heard) and not (times_s[event.id] and event.uptime_s - times_s[event.id][-1] < BURST_S):
+            times_s[event.id].append(event.uptime_s)
+    return {sender: len(at_s) / listen_s for sender, at_s in times_s.items()}

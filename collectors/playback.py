@@ -1,4 +1,4 @@
-"""Plays a recording through a collector. Its place is committed with the data, so a replay resumes where it died."""
+"""Plays a recording through a collector. Its progress is committed with the data, so a replay resumes where it died."""
 
 import hashlib
 import logging
@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from radiofix.collectors.collecting import TICK_S, Collector, nothing_wanted
-from radiofix.collectors.radios.base import Heard
+from radiofix.collectors.radios import Heard
 from radiofix.collectors.radios.recordings import parse_time, read_recording
 from radiofix.collectors.upload.clock import RECORDED, boot_id, uptime_s
 from radiofix.errors import InputError, RefusedError
@@ -18,12 +18,12 @@ NOW = "now"
 log = logging.getLogger("radiofix")
 
 
-class Place(msgspec.Struct):
+class Progress(msgspec.Struct):
     begun_s: float  # when the playing began, by this machine's clock
     played: int = 0  # events
 
 
-class Replay:
+class Playback:
     def __init__(self, path: Path, name: str, fixed: bool, start: str | None, speed: float) -> None:
         # Fixed receivers must agree on the time, which processes that each begin `now` would not.
         self.start = start or (RECORDED if fixed else NOW)
@@ -40,17 +40,17 @@ class Replay:
     def play(self, collector: Collector) -> None:
         """Return once all is played and the server has it, or when the collector is stopped."""
         self._wait_for_orders(collector)
-        place = msgspec.json.decode(collector.spool.note(self.key) or b"null", type=Place | None)
-        if place is None or (place.played == len(self.events) and self.start == NOW):
-            place = Place(time.time() if self.start_s is None else self.start_s)
-        elif place.played == len(self.events):
+        progress = msgspec.json.decode(collector.spool.note(self.key) or b"null", type=Progress | None)
+        if progress is None or (progress.played == len(self.events) and self.start == NOW):
+            progress = Progress(time.time() if self.start_s is None else self.start_s)
+        elif progress.played == len(self.events):
             log.info("This recording has been played with these times before. Another --start plays it again.")
-        begun_s = place.begun_s - (time.time() - uptime_s())  # as an uptime
+        begun_s = progress.begun_s - (time.time() - uptime_s())  # as an uptime
         # Played fast from now, a recording keeps its spacing and ends in the present.
         early_s = (self.last_s - self.first_s) * (1 - 1 / self.speed) if self.start == NOW else 0
         boot, shift_s = (RECORDED, 0.0) if self.start == RECORDED else (boot_id(), begun_s - early_s - self.first_s)
-        fed = place.played
-        while place.played < len(self.events) and not collector.stopping:
+        fed = progress.played
+        while progress.played < len(self.events) and not collector.stopping:
             reached_s = self.first_s + max((uptime_s() - begun_s) * self.speed, -1)
             upto = max(fed, bisect_right(self.events, reached_s, key=lambda event: event.uptime_s))
             events = [event._replace(uptime_s=event.uptime_s + shift_s) for event in self.events[fed:upto]]
@@ -59,9 +59,9 @@ class Replay:
             fed = upto
             # Events of a bin that is still open are in no batch yet, so after a crash they are played again.
             open_s = collector.maker.open_since_s - shift_s - 1e-4
-            place.played = min(fed, bisect_right(self.events, open_s, key=lambda event: event.uptime_s))
-            collector.store(boot, batches, [(self.key, place)])
-            if place.played < len(self.events):
+            progress.played = min(fed, bisect_right(self.events, open_s, key=lambda event: event.uptime_s))
+            collector.store(boot, batches, [(self.key, progress)])
+            if progress.played < len(self.events):
                 time.sleep(TICK_S)
         while collector.spool.backlog > collector.uplink.set_aside and not collector.stopping:
             time.sleep(0.2)
@@ -74,7 +74,8 @@ class Replay:
             time.sleep(0.05)
         ids = {one for event in self.events for one in ([event.id] if isinstance(event, Heard) else event.rssi)}
         if not (ids & collector.follow_orders().keys() or collector.stopping):
+            named = ", ".join(sorted(ids)[:3]) + (" and others" if len(ids) > 3 else "")
             raise RefusedError(
-                f"The recording hears nothing that the site listens for, only {', '.join(sorted(ids)[:3])}"
-                f"{' and others' * (len(ids) > 3)}. {nothing_wanted(collector.enrolment)}"
+                f"The recording hears nothing that the site listens for, only {named}. "
+                f"{nothing_wanted(collector.enrolment)}"
             )
