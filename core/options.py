@@ -14,7 +14,7 @@ def parse_pairs(pairs: Iterable[str]) -> dict[str, str]:
     parts = [pair.partition("=") for pair in pairs]
     for key, equals, _ in parts:
         if not equals:
-            raise InputError(f"{key!r} is not of the form KEY=VALUE.")
+            raise InputError(f"{key.partition('://')[0]!r} is not of the form KEY=VALUE.")
     return {key.strip().lower().replace("-", "_"): value.strip() for key, _, value in parts}
 
 
@@ -31,5 +31,6 @@ def with_changes(options: Options, changes: Mapping[str, object], fixed: Iterabl
             field = next(field for field in msgspec.inspect.type_info(type(options)).fields if field.name == key)  # type: ignore[attr-defined]
             choices = ", ".join(getattr(field.type, "values", ()))
             cause = f"choose from {choices}" if choices else str(error).partition(" - at ")[0]
-            raise InputError(f"{key}={value} is not usable: {cause}.") from None
+            shown = key if "://" in str(value) or key == "mqtt" else f"{key}={value}"  # an address may hold a secret
+            raise InputError(f"{shown} is not usable: {cause}.") from None
     return options

@@ -15,10 +15,10 @@ from radiofix.models.inference.card import with_successors
 from radiofix.models.inference.locator import Locator
 from radiofix.models.inference.zoning import ZonedLocator
 from radiofix.serving import monitoring
-from radiofix.serving.known_sites import known_sites
 from radiofix.serving.monitoring import log
 from radiofix.serving.registries import FolderRegistry, Registry
 from radiofix.settings import Settings
+from radiofix.store.sites import site_or_new
 from radiofix.types.scans import ModelVersion
 from radiofix.types.zones import Zone
 
@@ -96,7 +96,7 @@ class Champions:
 
     def _serve(self, registry: Registry, site: str, version: int) -> None:
         serving = self._serving.get(site)
-        config = known_sites(self._settings).load_or_new(site)
+        config = site_or_new(self._settings, site)
         successors, zones = config.successors, config.zones
         if serving and (serving.model.version, serving.successors, serving.zones) == (version, successors, zones):
             return

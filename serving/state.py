@@ -4,19 +4,17 @@ import asyncio
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
 
 from radiofix.db.connections import Database, connect
 from radiofix.serving.champions import Champions
 from radiofix.serving.http.access import Access
 from radiofix.serving.http.limits import MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
-from radiofix.serving.known_sites import known_sites
-from radiofix.serving.live.background import Duties
+from radiofix.serving.live.background import Background, keep_running
 from radiofix.serving.live.changes import Changes, ValkeyChanges
-from radiofix.serving.live.latest import Board
+from radiofix.serving.live.latest import LatestPositions
 from radiofix.serving.monitoring import log
 from radiofix.serving.positioning.batch import MAX_WAITING, OVERLOADED, Batcher
 from radiofix.serving.positioning.join import Joiner
@@ -25,7 +23,7 @@ from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry, Registry
 from radiofix.settings import Settings
 from radiofix.store.live.retention import expire
-from radiofix.store.sites import Site
+from radiofix.store.sites import Site, all_sites
 from radiofix.types.scans import DevicePosition
 
 Arguments = ParamSpec("Arguments")
@@ -55,12 +53,12 @@ class Worker:
         self.recording = Batcher(self.recorder.record, self.writer)
         joiner = Joiner(self.recorder)
         self.joining = Batcher(joiner.record, self.writer)
-        self._boards: dict[str, Board] = defaultdict(lambda: Board(self.changes))
+        self._latest: dict[str, LatestPositions] = defaultdict(lambda: LatestPositions(self.changes))
         self._snapshots: dict[str, tuple[float, asyncio.Future[list[DevicePosition]]]] = {}
         self._closing = threading.Event()
         self.champions.start()
-        self._duties = Duties(settings, lambda job: self.writer.submit(joiner.record, [job]).result())
-        threading.Thread(target=self._expire, daemon=True, name="retention").start()
+        self._background = Background(settings, lambda job: self.writer.submit(joiner.record, [job]).result())
+        keep_running(settings, "Retention", self._expire, self._closing)
 
     async def read(
         self,
@@ -84,13 +82,13 @@ class Worker:
         """The latest positions as of a moment ago, read once for all of a site's streams."""
         taken_s, positions = self._snapshots.get(site.name, (0.0, None))
         if positions is None or (positions.done() and time.monotonic() - taken_s >= STREAM_POLL_S):
-            positions = asyncio.ensure_future(self.read(self._boards[site.name].refresh, site))
+            positions = asyncio.ensure_future(self.read(self._latest[site.name].refresh, site))
             self._snapshots[site.name] = time.monotonic(), positions
         return await asyncio.shield(positions)
 
     def close(self) -> None:
         self._closing.set()
-        self._duties.close()
+        self._background.close()
         self.champions.stop()
         for thread in (self.writer, self._reader, self.model_thread):
             thread.shutdown()
@@ -98,25 +96,14 @@ class Worker:
         for database in (self._reading, self.recorder.database):
             database.close()
 
-    def _expire(self) -> None:
-        """Here, so that scans expire wherever they are stored: under `serve` and in a Bento too.
-
-        Only a Bento's own site gets the default. Any other whose settings are out of sight may keep scans for longer.
-        """
-        known = known_sites(self.settings)
+    def _expire(self, database: Database, closing: threading.Event) -> None:
+        """Here, so that scans expire wherever they are stored: under `serve` and in a Bento too."""
         bundled = self.registry.champions() if isinstance(self.registry, FolderRegistry) else {}
-        while not self._closing.is_set():
-            with _expiring(), closing(connect(self.settings)) as database:
-                for name in {*known.names(), *bundled}:
-                    with _expiring(site=name):
-                        expire(database, known.load_or_new(name) if name in bundled else known.load(name))
-            self._closing.wait(EXPIRE_S)
-
-
-@contextmanager
-def _expiring(**fields: str) -> Iterator[None]:
-    """A failure must end neither the other sites' turn nor the thread."""
-    try:
-        yield
-    except Exception:
-        log.exception("Old scans could not be removed", extra={"fields": fields})
+        while not closing.is_set():
+            sites = {name: Site(name=name) for name in bundled} | {site.name: site for site in all_sites(database)}
+            for site in sites.values():
+                try:
+                    expire(database, site)
+                except Exception:  # one site's trouble must not end the others' turn
+                    log.exception("Old scans could not be removed", extra={"fields": {"site": site.name}})
+            closing.wait(EXPIRE_S)

@@ -52,10 +52,10 @@ COMMANDS = {
     "collect": ("collectors.commands", "On a Pi: listen, spool and upload."),
     "survey": ("collectors.survey.session", "On a Pi: record what is heard at known places."),
     "doctor": ("collectors.commands", "On a Pi: check the radios, the clock and the server."),
-    "invite": ("serving.launch.collector_commands", "Issue a code that enrols one collector."),
-    "collectors": ("serving.launch.collector_commands", "Show a site's collectors, or revoke one."),
-    "tags": ("serving.launch.collector_commands", "List, enrol or remove the tags that fixed collectors hear."),
-    "discovered": ("serving.launch.collector_commands", "List the anchors that surveys found, or ignore one."),
+    "invite": ("serving.launch.commands", "Issue a code that enrols one collector."),
+    "collectors": ("cli.collectors", "Show a site's collectors, or revoke one."),
+    "tags": ("cli.collectors", "List, enrol or remove the tags that fixed collectors hear."),
+    "discovered": ("cli.collectors", "List the anchors that surveys found, or ignore one."),
 }
 CLUSTER_MODULES = (
     "aiobotocore",

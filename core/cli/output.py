@@ -16,11 +16,23 @@ _stdout = sys.__stdout__
 
 
 def say(text: str) -> None:
-    print(text, file=_stdout, flush=True)
+    """What the terminal's encoding lacks is written as an escape."""
+    _write(text.encode(getattr(_stdout, "encoding", "utf-8"), "backslashreplace"))
 
 
 def show(result: object, text: str, as_json: bool) -> None:
-    say(msgspec.json.encode(result, enc_hook=str).decode() if as_json else text)
+    """JSON is UTF-8 under any locale."""
+    if as_json:
+        _write(msgspec.json.encode(result, enc_hook=str))
+    else:
+        say(text)
+
+
+def _write(line: bytes) -> None:
+    if _stdout:
+        _stdout.flush()
+        _stdout.buffer.write(line + b"\n")
+        _stdout.buffer.flush()
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

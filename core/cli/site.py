@@ -6,15 +6,17 @@ import typer
 
 from radiofix.cli import PLAIN
 from radiofix.cli.output import AsJson, Pairs, SiteName, show, table
+from radiofix.db.connections import opened
 from radiofix.errors import InputError
 from radiofix.options import parse_pairs, with_changes
 from radiofix.settings import Settings
-from radiofix.store.sites import Site, change_site, create_site, load_site, site_names
+from radiofix.store.sites import Site, change_site, create_site, load_site, require_site, signing_secret, site_names
+from radiofix.types.brokers import without_password
 from radiofix.types.geography import Tie
 from radiofix.types.scans import anchor_id
 
 site = typer.Typer(name="site", help="Create, list and configure sites.", no_args_is_help=True, **PLAIN)
-_FIXED = ("name", "format_version", "references", "successors", "tie", "zones", "discover_until_s")
+_FIXED = ("name", "canary", "references", "successors", "tie", "zones", "discover_until_s")
 
 
 @site.command()
@@ -92,12 +94,14 @@ def tie(
 
 
 @site.command()
-def secret(name: SiteName, as_json: AsJson = False) -> None:
+def secret(
+    name: SiteName,
+    new: Annotated[bool, typer.Option("--new", help="Replace it. Calls are signed with the new one at once.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Print the secret that the site's webhooks are signed with."""
-    from radiofix.runtime.webhooks import signing_secret  # httpx is slow to import
-
-    settings = Settings.load()
-    found = signing_secret(settings, load_site(settings, name).name)
+    with opened(Settings.load()) as database:
+        found = signing_secret(database, require_site(database, name).name, new)
     show({"secret": found}, found, as_json)
 
 
@@ -111,11 +115,11 @@ def list_sites(as_json: AsJson = False) -> None:
 
 def _public(site: Site) -> Site:
     """Without the broker's password."""
-    return msgspec.structs.replace(site, mqtt=re.sub(r"(//[^:@]*):.*@", r"\1:***@", site.mqtt))
+    return msgspec.structs.replace(site, mqtt=without_password(site.mqtt))
 
 
 def _table(sites: list[Site]) -> str:
-    keys = [key for key in Site.__struct_fields__ if key not in ("name", "format_version", "zones", "discover_until_s")]
+    keys = [key for key in Site.__struct_fields__ if key not in ("name", "zones", "discover_until_s")]
     return table(
         ["site", *(one.name for one in sites)], ([key, *(getattr(one, key) or None for one in sites)] for key in keys)
     )

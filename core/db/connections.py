@@ -1,18 +1,18 @@
-"""The database of tokens, collectors and live data: SQLite in the home, or PostgreSQL.
+"""The database: SQLite in the home, or PostgreSQL.
 
 Queries are plain SQL that both accept, with `?` or `?1` for values. `radiofix.db.migrations` has the tables.
 """
 
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
 from radiofix.db.sqlite import Sqlite
 from radiofix.errors import DatabaseError
 from radiofix.settings import Settings
-from radiofix.store.files import FORMAT_VERSION
 
+DATABASE_FORMAT = 2  # raise it with each revision in migrations/versions
 FAILURES = (sqlite3.OperationalError, DatabaseError)  # of the database itself, such as a full disk
 VERSION_TABLE = "radiofix_version"  # Alembic's, under a name that no other program's migrations use
 _TUNING = """
@@ -31,17 +31,25 @@ class Rows(Protocol):
     def fetchall(self) -> list[Any]: ...
 
 
-class Database(Protocol):
+class Transactional(Protocol):
+    def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None: ...
+    def commit(self) -> None: ...
+    def rollback(self) -> None: ...
+
+
+class Database(Transactional, Protocol):
     """One connection, for one thread at a time. Outside `transaction`, each statement is its own."""
+
+    settings: Settings  # of its installation, whose files hold the older rows
 
     def execute(self, query: str, values: Any = ..., /) -> Rows: ...
     def executemany(self, query: str, rows: Iterable[Any], /) -> object: ...
     def each(self, query: str, rows: Sequence[Sequence[object]]) -> list[list[Any]]:
         """What the query gives for each row of values, in one round trip."""
 
-    def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None: ...
-    def commit(self) -> None: ...
-    def rollback(self) -> None: ...
+    def site_tables(self) -> list[str]:
+        """Those with a column `site`."""
+
     def format_version(self) -> int:
         """0 for an empty database."""
 
@@ -51,24 +59,41 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
+class _Embedded(Sqlite):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings.folder() / "radiofix.db", newest_format=DATABASE_FORMAT)
+        self.executescript(_TUNING)
+        self.settings = settings
+
+    def site_tables(self) -> list[str]:
+        query = (
+            "SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'site'"
+        )
+        return [name for (name,) in self.execute(query, ("table", "site"))]
+
+
 def connect(settings: Settings) -> Database:
     database: Database
     if settings.database_url:
         from radiofix.db.postgres import Postgres
 
-        database = Postgres(settings.database_url)
+        database = Postgres(settings)
     else:
-        database = Sqlite(settings.folder() / "radiofix.db")
-        database.executescript(_TUNING)
-    if database.format_version() < FORMAT_VERSION:
+        database = _Embedded(settings)
+    if database.format_version() < DATABASE_FORMAT:
         from radiofix.db.migrations import migrate  # SQLAlchemy takes longer to import than most commands run
 
         migrate(settings, database)
     return database
 
 
+def opened(settings: Settings) -> closing[Database]:
+    """A connection for one `with` block."""
+    return closing(connect(settings))
+
+
 @contextmanager
-def transaction(database: Database, *sites: str, devices: Collection[tuple[str, str]] = ()) -> Iterator[None]:
+def transaction(database: Transactional, *sites: str, devices: Collection[tuple[str, str]] = ()) -> Iterator[None]:
     """All or nothing, with these sites locked from the start so that what is read of them stays true.
 
     Given `devices`, as pairs of site and name, others may meanwhile write the rows of other devices.

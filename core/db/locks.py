@@ -3,6 +3,7 @@
 A lock is freed when its holder dies. The thread that holds one may take it again.
 """
 
+import fcntl
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -35,6 +36,21 @@ def lock_all(settings: Settings, names: list[str]) -> Iterator[None]:
 
 
 @contextmanager
+def in_use(settings: Settings, alone: bool = False) -> Iterator[StillHeld]:
+    """Every server holds this, together. Whoever asks to be `alone` gets a `TimeoutError` while any other holds it."""
+    if settings.database_url:
+        with _advisory(settings, ["in use"], 0.5 if alone else None, shared=not alone) as held:
+            yield held
+        return
+    with (settings.folder("locks") / "in-use").open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)  # filelock has no shared ones
+        except BlockingIOError:
+            raise TimeoutError("The installation is in use.") from None
+        yield lambda: True
+
+
+@contextmanager
 def _file(settings: Settings, names: list[str], timeout_s: float | None) -> Iterator[StillHeld]:
     from filelock import FileLock
 
@@ -45,7 +61,9 @@ def _file(settings: Settings, names: list[str], timeout_s: float | None) -> Iter
 
 
 @contextmanager
-def _advisory(settings: Settings, names: list[str], timeout_s: float | None) -> Iterator[StillHeld]:
+def _advisory(
+    settings: Settings, names: list[str], timeout_s: float | None, shared: bool = False
+) -> Iterator[StillHeld]:
     import psycopg
 
     from radiofix.db.postgres import failure, open_postgres
@@ -60,7 +78,8 @@ def _advisory(settings: Settings, names: list[str], timeout_s: float | None) -> 
         try:
             connection.execute(f"SET lock_timeout = {0 if timeout_s is None else max(1, round(1000 * timeout_s))}")
             for name in names:
-                connection.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [f"lock {name}"])
+                function = "pg_advisory_lock_shared" if shared else "pg_advisory_lock"
+                connection.execute(f"SELECT {function}(hashtextextended(%s, 0))", [f"lock {name}"])
         except psycopg.errors.LockNotAvailable:
             raise TimeoutError(f"The lock {name!r} is held elsewhere.") from None
         except psycopg.OperationalError as error:

@@ -11,8 +11,9 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
-from radiofix.db.connections import VERSION_TABLE
+from radiofix.db.connections import DATABASE_FORMAT, VERSION_TABLE
 from radiofix.errors import DatabaseError, InputError
+from radiofix.settings import Settings
 from radiofix.store.files import check_format
 
 Result = TypeVar("Result")
@@ -41,10 +42,10 @@ def failure(error: psycopg.Error) -> DatabaseError:
 
 
 class Postgres:
-    def __init__(self, url: str) -> None:
-        self._url, self._connection = url, open_postgres(url)
-        self._begun = False
-        check_format(self.format_version(), "The database at RADIOFIX_DATABASE_URL")
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self._url = settings, str(settings.database_url)
+        self._connection, self._begun = open_postgres(self._url), False
+        check_format(self.format_version(), "The database at RADIOFIX_DATABASE_URL", DATABASE_FORMAT)
 
     def execute(self, query: str, values: Any = (), /) -> psycopg.RawCursor[Any]:
         return self._run(lambda cursor: cursor.execute(_translated(query), values), query.startswith("SELECT"))
@@ -65,7 +66,8 @@ class Postgres:
         self._run(lambda cursor: cursor.execute("BEGIN"), harmless=True)
         self._begun = True
         try:
-            self.execute(_LOCK.format("_shared" * narrow), [sorted(f"site {site}" for site in sites) or ["no site"]])
+            names = sorted(f"site {site}" for site in sites) or ["no site"]
+            self.execute(_LOCK.format("_shared" if narrow else ""), [names])
             if narrow:
                 self.execute(_LOCK.format(""), [sorted(f"device {site} {name}" for site, name in devices)])
         except BaseException:
@@ -87,6 +89,13 @@ class Postgres:
         if not self.execute("SELECT to_regclass(?)", (VERSION_TABLE,)).fetchall()[0][0]:
             return 0
         return int(self.execute(f"SELECT coalesce(max(version_num), '0') FROM {VERSION_TABLE}").fetchall()[0][0])
+
+    def site_tables(self) -> list[str]:
+        query = (
+            "SELECT DISTINCT table_name FROM information_schema.columns WHERE table_schema = current_schema()"
+            " AND column_name = 'site'"
+        )
+        return [name for (name,) in self.execute(query)]
 
     def scrub(self) -> None:
         """Deleted rows stay in PostgreSQL's files until its own vacuum and later writes have reused their space."""

@@ -1,5 +1,8 @@
 """Copies our own tables, as of one moment, from one installation's database to another's."""
 
+import time
+from collections.abc import Callable
+
 from sqlalchemy import Connection, MetaData, Table, func, select, text
 from sqlalchemy.exc import DBAPIError
 
@@ -9,21 +12,28 @@ from radiofix.errors import DatabaseError, RefusedError
 from radiofix.settings import Settings
 
 PAGE = 2_000  # rows
+_OWN_TO_EACH = (VERSION_TABLE, "installation")  # a copy is another installation
 
 
-def copy_tables(source: Settings, target: Settings) -> dict[str, int]:
+def copy_tables(source: Settings, target: Settings, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, int]:
     """All or nothing, while the source is in use. Either may be SQLite or PostgreSQL. Gives each table's rows."""
     for settings in (source, target):
         connect(settings).close()  # brings both to the current format
     try:
         with engine(source).begin() as reading, engine(target).begin() as writing:
             old, new = _tables(reading), _tables(writing)
-            names = sorted(old.keys() & new.keys())
+            names = sorted(filter(wanted, old.keys() & new.keys()))
             if used := _used(writing, {name: new[name] for name in names}):
                 raise RefusedError(f"The database to copy into already has {', '.join(used)}. Give an empty one.")
             return {name: _copy(reading, old[name], writing, new[name]) for name in names}
     except DBAPIError as error:  # SQLAlchemy's own message quotes the rows
         raise DatabaseError(f"The tables could not be copied: {str(error.orig).splitlines()[0]}") from None
+
+
+def skip_event_ids(settings: Settings) -> None:
+    """Readers may have seen ids that were given out after a backup was taken. Microseconds are past all of those."""
+    with engine(settings).begin() as connection:
+        _count_on(connection, "events", max(_last_number(connection, "events"), time.time_ns() // 1000))
 
 
 def tables_in_use(settings: Settings) -> list[str]:
@@ -44,7 +54,7 @@ def _used(connection: Connection, tables: dict[str, Table]) -> list[str]:
 
 def _tables(connection: Connection) -> dict[str, Table]:
     found = MetaData()
-    found.reflect(connection, only=lambda name, _: name != VERSION_TABLE)
+    found.reflect(connection, only=lambda name, _: name not in _OWN_TO_EACH)
     return dict(found.tables)
 
 

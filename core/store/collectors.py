@@ -1,19 +1,18 @@
 """A site's collectors: their invitations, their tokens and their heartbeats."""
 
 import time
-from contextlib import closing
+from collections.abc import Iterable
 
 import msgspec
 
-from radiofix.client.pinning import new_code
-from radiofix.db.connections import Database, connect, transaction, upsert
-from radiofix.errors import ApiError, InputError, NotFoundError
-from radiofix.serving.launch.servers import announced_url
-from radiofix.settings import Settings
-from radiofix.store.tags import refuse_secret
+from radiofix.db.connections import Database, transaction, upsert
+from radiofix.errors import ApiError, NotFoundError
+from radiofix.store.anchors import found_anchors, ignored_anchors
+from radiofix.store.tags import enrolled_tags
 from radiofix.store.tokens import Grant, Role, create_token, digest
-from radiofix.types.collectors import EnrolReply, EnrolRequest, Heartbeat
-from radiofix.types.scans import MAX_NAME_CHARS, anchor_id
+from radiofix.types.binning import DEFAULT_BIN_S
+from radiofix.types.collectors import EnrolReply, EnrolRequest, Heartbeat, Orders
+from radiofix.types.scans import anchor_id
 
 
 class CollectorStatus(msgspec.Struct, kw_only=True):
@@ -29,33 +28,19 @@ class CollectorStatus(msgspec.Struct, kw_only=True):
     problems: list[str] = []
 
 
-class Invitation(msgspec.Struct):
-    code: str
-    url: str | None  # the server's address, as far as it knows
-    expires: float
-
-
-def issue_invitation(settings: Settings, site: str, name: str | None, fixed: bool, minutes: float) -> Invitation:
-    from radiofix.serving.launch.certificates import certificate_files  # slow to import, for a command
-
-    code, expires_s = new_code(certificate_files(settings)[0].read_text()), time.time() + 60 * minutes
-    with closing(connect(settings)) as database:
-        add_invitation(database, code.secret, site, None if name is None else usable_name(name), fixed, expires_s)
-    return Invitation(str(code), announced_url(settings), expires_s)
-
-
 def add_invitation(database: Database, secret: str, site: str, name: str | None, fixed: bool, expires_s: float) -> None:
     with transaction(database):
         database.execute("DELETE FROM invitations WHERE expires_s < ?", (time.time(),))
         database.execute(
-            "INSERT INTO invitations VALUES (?, ?, ?, ?, ?)", (digest(secret), site, name, fixed, expires_s)
+            "INSERT INTO invitations (digest, site, name, fixed, expires_s) VALUES (?, ?, ?, ?, ?)",
+            (digest(secret), site, name, fixed, expires_s),
         )
 
 
 def redeem(database: Database, request: EnrolRequest) -> EnrolReply:
     """Only a code that was issued for a name can take that name over, which ends the token that held it."""
     with transaction(database):
-        query = "DELETE FROM invitations WHERE digest = ? AND site != '' AND expires_s > ? RETURNING site, name, fixed"
+        query = "DELETE FROM invitations WHERE digest = ? AND expires_s > ? RETURNING site, name, fixed"
         found = database.execute(query, (digest(request.secret), time.time())).fetchall()
         if not found:
             raise ApiError(401, "The code is unknown, used or expired. `radiofix invite SITE` issues another.")
@@ -106,22 +91,27 @@ def list_collectors(database: Database, site: str) -> list[CollectorStatus]:
     return found
 
 
-def enrol_tag(database: Database, site: str, tag: str, device: str | None) -> None:
-    refuse_secret(tag)
-    database.execute(
-        upsert("tags", "site id", "device"), (site, anchor_id(usable_name(tag)), usable_name(device or tag))
+def site_orders(
+    database: Database, site: str, model_anchors: Iterable[str] = (), scan_s: float = DEFAULT_BIN_S
+) -> Orders:
+    """A site's anchors are those that its surveys found and those that its champion knows."""
+    ignored = ignored_anchors(database, site)
+    anchors = {*found_anchors(database, site), *model_anchors} - ignored
+    return Orders(
+        anchors=tuple(sorted(anchors)),
+        ignored=tuple(sorted(ignored)),
+        tags=enrolled_tags(database, site),
+        scan_s=scan_s,
     )
 
 
-def remove_tag(database: Database, site: str, tag: str) -> None:
-    if not database.execute("DELETE FROM tags WHERE site = ? AND id = ?", (site, anchor_id(tag))).rowcount:
-        raise NotFoundError(f"{site!r} has no tag {tag!r}. `radiofix tags {site}` lists them.")
-
-
-def usable_name(text: str) -> str:
-    if not (0 < len(text.strip()) <= MAX_NAME_CHARS and text.isprintable()):
-        raise InputError(f"{text[:60]!r} is not usable as a name: give 1 to {MAX_NAME_CHARS} printable characters.")
-    return text.strip()
+def collectors_behind(database: Database, site: str, running_s: float, until_s: float) -> dict[str, bool]:
+    """Those that were running at the first time, and may still hold what they heard up to the second; with `fixed`."""
+    query = (
+        "SELECT c.name, fixed FROM collectors c JOIN tokens t ON t.id = token_id"
+        " WHERE c.site = ? AND contact_s > ? AND coalesce(drained_s, 0) < ?"
+    )
+    return {name: bool(fixed) for name, fixed in database.execute(query, (site, running_s, until_s))}
 
 
 def _end_token(database: Database, site: str, name: str) -> bool:

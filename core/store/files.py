@@ -17,7 +17,7 @@ from radiofix.settings import Settings
 if TYPE_CHECKING:
     from upath import UPath
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of every kind of document that has not declared a later one
 DRAFT = ".draft-"
 
 # It has pathlib's methods. For a library that wants a file on disk, use `replacing` or `on_disk`.
@@ -25,6 +25,8 @@ Stored: TypeAlias = "Path | UPath"
 
 
 class Stamped(msgspec.Struct, kw_only=True, frozen=True):
+    """A stored document. A kind whose format changes declares this field again, with the new number."""
+
     format_version: int = FORMAT_VERSION
 
 
@@ -46,9 +48,9 @@ def stored_at(url: str) -> Stored:
     return BucketPath(url.rstrip("/"))
 
 
-def check_format(found: int, path: object) -> None:
-    if found > FORMAT_VERSION:
-        raise RadiofixError(f"{path} has format {found}; this radiofix reads up to {FORMAT_VERSION}. Upgrade radiofix.")
+def check_format(found: int, path: object, newest: int = FORMAT_VERSION) -> None:
+    if found > newest:
+        raise RadiofixError(f"{path} has format {found}; this radiofix reads up to {newest}. Upgrade radiofix.")
 
 
 @contextmanager
@@ -122,8 +124,9 @@ def write_document(path: Stored, document: Stamped, only_if_absent: bool = False
 
 def read_document(path: Stored, kind: type[Document]) -> Document:
     content = path.read_bytes()
+    [newest] = [field.default for field in msgspec.structs.fields(kind) if field.name == "format_version"]
     try:
-        check_format(msgspec.json.decode(content, type=Stamped).format_version, path)
+        check_format(msgspec.json.decode(content, type=Stamped).format_version, path, newest)
         return msgspec.json.decode(content, type=kind)
     except msgspec.DecodeError as error:
         raise RadiofixError(f"{path} is damaged: {error}.") from None

@@ -10,11 +10,9 @@ from typing import Literal
 
 import msgspec
 
+from radiofix.db.connections import opened, transaction
 from radiofix.settings import Settings
-from radiofix.store.files import Stamped, read_document, write_document
-from radiofix.store.sites import site_folder
 
-JOURNAL_FILE = "journal.json"
 Action = Literal["promoted", "forced", "rolled back", "moved in MLflow", "refused", "held"]
 acting: ContextVar[str | None] = ContextVar("acting", default=None)  # who asked, when it was through the API
 
@@ -45,7 +43,7 @@ class Decision(msgspec.Struct, frozen=True):
         return f"Version {self.version} {'is now the champion' if self.promoted else 'is not promoted'}. {self.reason}"
 
 
-class Journal(Stamped, frozen=True):
+class Journal(msgspec.Struct, frozen=True):
     decisions: tuple[Decision, ...] = ()
 
     def plus(self, decision: Decision) -> "Journal":
@@ -72,8 +70,9 @@ class Journal(Stamped, frozen=True):
 
 def load_journal(settings: Settings, site: str, champion: int | None) -> Journal:
     """The stored journal, brought up to date with the alias, which is the only truth."""
-    path = site_folder(settings, site) / JOURNAL_FILE
-    journal = read_document(path, Journal) if path.exists() else Journal()
+    with opened(settings) as database:
+        query = "SELECT action, version, reason, who, time_s FROM journal WHERE site = ? ORDER BY seq"
+        journal = Journal(tuple(Decision(*row) for row in database.execute(query, (site,))))
     if champion is None or journal.replay()[0][-1:] == [champion]:
         return journal
     return journal.plus(
@@ -82,4 +81,10 @@ def load_journal(settings: Settings, site: str, champion: int | None) -> Journal
 
 
 def save_journal(settings: Settings, site: str, journal: Journal) -> None:
-    write_document(site_folder(settings, site) / JOURNAL_FILE, journal)
+    """Store the decisions that it has gained since it was loaded. Hold the site's registry lock from then until now."""
+    with opened(settings) as database, transaction(database, site):
+        [stored] = database.execute("SELECT count(*) FROM journal WHERE site = ?", (site,)).fetchone()
+        database.executemany(
+            "INSERT INTO journal (site, action, version, reason, who, time_s) VALUES (?, ?, ?, ?, ?, ?)",
+            [(site, one.action, one.version, one.reason, one.who, one.time_s) for one in journal.decisions[stored:]],
+        )

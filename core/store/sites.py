@@ -1,97 +1,115 @@
-"""A site: one building or area, with its settings and a folder of its own."""
+"""Sites: their settings and drawn zones in the database, and a folder for their files."""
 
-import re
+import base64
+import difflib
+import secrets
 from collections.abc import Callable
-from typing import Annotated, Literal
 
 import msgspec
 
-from radiofix.db.locks import lock
-from radiofix.errors import InputError, NotFoundError, RefusedError
+from radiofix.db.connections import Database, opened, transaction, upsert
+from radiofix.errors import NotFoundError, RefusedError
 from radiofix.settings import Settings
-from radiofix.store.files import Stamped, Stored, read_document, storage_root, write_document
-from radiofix.types.geography import Tie
+from radiofix.store.files import Stored, storage_root
+from radiofix.types.sites import SITE_NAME, Site, check_site_name
 from radiofix.types.zones import Zone
 
-SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
-Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e9)]
-Url = Annotated[str, msgspec.Meta(pattern=r"^(https?://\S+)?$")]
-Broker = Annotated[str, msgspec.Meta(pattern=r"^(mqtts?://([^\s/@?#]+@)?([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?/?)?$")]
-
-
-class Site(Stamped, frozen=True):
-    name: str
-    max_speed_m_s: Positive = 4.0  # a jog; truth that moves faster is taken for a mistake
-    stale_after_s: Positive = 120.0  # two missed scans of a throttled phone
-    max_devices: Annotated[int, msgspec.Meta(ge=1)] = 100_000
-    promotion: Literal["automatic", "approval"] = "automatic"
-    webhook: Url = ""  # told of drift and of retraining
-    keep_scans_days: Positive = 30.0  # from receipt
-    keep_versions: Annotated[int, msgspec.Meta(ge=2)] = 10
-    keep_runs_days: Positive = 90.0  # of runs that made no version
-    references: dict[str, tuple[float, ...]] = msgspec.field(default_factory=dict)  # devices that stand at known places
-    successors: dict[str, str] = msgspec.field(default_factory=dict)  # a new anchor, to the one it replaced
-    discover_until_s: float = 0.0  # until then, carried collectors look for new anchors
-    tie: Tie | None = None
-    zones: tuple[Zone, ...] = ()  # drawn ones
-    zone_events: bool = False  # for learned zones; drawn zones, `zone_webhook` and `mqtt` each switch them on too
-    zone_hold_s: Annotated[float, msgspec.Meta(ge=0, lt=1e9)] = 2.0  # as long as it takes to walk past a door
-    dwell_s: Positive = 300.0
-    zone_webhook: Url = ""
-    mqtt: Broker = ""
-    find3: bool = False
-    track_strangers: bool = False  # whether ESPresense's and FIND3's scanners track tags that are not enrolled
-
-    @property
-    def has_events(self) -> bool:
-        return bool(self.zone_events or self.zones or self.zone_webhook or self.mqtt)
+__all__ = ["SITE_NAME", "Site"]
+_MAKE_IT = "Make it with `radiofix site create` or `radiofix ingest`."
 
 
 def site_folder(settings: Settings, name: str) -> Stored:
-    if not SITE_NAME.fullmatch(name):
-        raise InputError(f"{name!r} cannot name a site: use up to 63 letters, digits, '-' and '_'.")
-    return storage_root(settings) / "sites" / name
+    return storage_root(settings) / "sites" / check_site_name(name)
 
 
-def site_exists(settings: Settings, name: str) -> bool:
-    return (site_folder(settings, name) / "site.json").exists()
+def find_site(database: Database, name: str) -> Site | None:
+    row = database.execute("SELECT settings FROM sites WHERE site = ?", (check_site_name(name),)).fetchone()
+    return None if row is None else _site(database, name, row[0])
+
+
+def all_sites(database: Database) -> list[Site]:
+    rows = database.execute("SELECT site, settings FROM sites ORDER BY site").fetchall()
+    return [_site(database, name, stored) for name, stored in rows]
 
 
 def site_names(settings: Settings) -> list[str]:
-    folder = storage_root(settings) / "sites"
-    try:
-        names = [path.name for path in folder.iterdir()]  # on S3, a glob would list every site's datasets too
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    return sorted(name for name in names if SITE_NAME.fullmatch(name) and site_exists(settings, name))
+    with opened(settings) as database:
+        return [name for (name,) in database.execute("SELECT site FROM sites ORDER BY site")]
+
+
+def site_exists(settings: Settings, name: str) -> bool:
+    with opened(settings) as database:
+        return find_site(database, name) is not None
 
 
 def load_site(settings: Settings, name: str) -> Site:
-    try:
-        return read_document(site_folder(settings, name) / "site.json", Site)
-    except FileNotFoundError:
-        raise NotFoundError(
-            f"There is no site {name!r}. Make it with `radiofix site create` or `radiofix ingest`."
-        ) from None
+    with opened(settings) as database:
+        if site := find_site(database, name):
+            return site
+    near = near_match(settings, name)
+    raise NotFoundError(f"There is no site {name!r}. " + (f"Did you mean {near!r}?" if near else _MAKE_IT))
+
+
+def require_site(database: Database, name: str) -> Site:
+    if site := find_site(database, name):
+        return site
+    raise NotFoundError(f"There is no site {name!r}. {_MAKE_IT}")
 
 
 def site_or_new(settings: Settings, name: str) -> Site:
-    return load_site(settings, name) if site_exists(settings, name) else Site(name=name)
+    with opened(settings) as database:
+        return find_site(database, name) or Site(name=name)
 
 
-def save_site(settings: Settings, site: Site) -> None:
-    settings.folder()
-    write_document(site_folder(settings, site.name) / "site.json", site)
+def near_match(settings: Settings, name: str) -> str | None:
+    """Another site whose name is nearly this one. It is for commands, since a token may not know of other sites."""
+    others = {other.lower(): other for other in site_names(settings) if other != name}
+    return next((others[found] for found in difflib.get_close_matches(name.lower(), others, 1, 0.75)), None)
+
+
+def create_site(settings: Settings, site: Site, exist_ok: bool = False) -> None:
+    """With `exist_ok`, a site that is already there is left as it is."""
+    with opened(settings) as database, transaction(database, site.name):
+        if find_site(database, site.name) is None:
+            _write(database, site, None)
+        elif not exist_ok:
+            raise RefusedError(f"The site {site.name!r} already exists. Change its settings with `radiofix site set`.")
 
 
 def change_site(settings: Settings, name: str, change: Callable[[Site], Site]) -> Site:
-    """Under a lock, since commands and the API's replicas all rewrite the one document."""
-    with lock(settings, "sites"):
-        save_site(settings, changed := change(load_site(settings, name)))
+    """Read, change and write in one transaction, so that two changes at once both hold."""
+    with opened(settings) as database, transaction(database, name):
+        before = require_site(database, name)
+        _write(database, changed := change(before), before)
     return changed
 
 
-def create_site(settings: Settings, site: Site) -> None:
-    if site_exists(settings, site.name):
-        raise RefusedError(f"The site {site.name!r} already exists. Change its settings with `radiofix site set`.")
-    save_site(settings, site)
+def save_site(settings: Settings, site: Site) -> None:
+    """In the place of whatever is stored. To alter a site that is in use, call `change_site`."""
+    with opened(settings) as database, transaction(database, site.name):
+        _write(database, site, find_site(database, site.name))
+
+
+def signing_secret(database: Database, name: str, renew: bool = False) -> str:
+    """What the site's webhooks are signed with. It is made on first use."""
+    query = "SELECT webhook_secret FROM sites WHERE site = ?"
+    if renew or database.execute(query, (name,)).fetchone()[0] is None:
+        secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+        unless_made = "" if renew else " AND webhook_secret IS NULL"  # two processes may get here together
+        database.execute(f"UPDATE sites SET webhook_secret = ? WHERE site = ?{unless_made}", (secret, name))
+    return str(database.execute(query, (name,)).fetchone()[0])
+
+
+def _site(database: Database, name: str, stored: bytes) -> Site:
+    rows = database.execute("SELECT zone FROM zones WHERE site = ? ORDER BY place", (name,))
+    zones = tuple(msgspec.json.decode(zone, type=Zone) for (zone,) in rows)
+    return msgspec.structs.replace(msgspec.convert({**msgspec.json.decode(stored), "name": name}, Site), zones=zones)
+
+
+def _write(database: Database, site: Site, before: Site | None) -> None:
+    values = {key: value for key, value in msgspec.structs.asdict(site).items() if key not in ("name", "zones")}
+    database.execute(upsert("sites", "site", "settings"), (site.name, msgspec.json.encode(values)))
+    if before is None or before.zones != site.zones:
+        database.execute("DELETE FROM zones WHERE site = ?", (site.name,))
+        rows = [(site.name, place, msgspec.json.encode(zone)) for place, zone in enumerate(site.zones)]
+        database.executemany("INSERT INTO zones (site, place, zone) VALUES (?, ?, ?)", rows)

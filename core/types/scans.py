@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from radiofix.errors import InputError
+
 # A reading counts only strictly between these. The floor is the papers' value for "not heard"; the placeholders
 # of real drivers (127, 0, -127, -32768) all fall outside.
 RSSI_FLOOR_DBM = -100.0
@@ -37,10 +39,19 @@ def anchor_id(text: str) -> str:
     return bytes.fromhex(re.sub(r"[:\-. ]", "", text)).hex(":") if _MAC.fullmatch(text) else text
 
 
+def usable_name(text: str) -> str:
+    if not (0 < len(text.strip()) <= MAX_NAME_CHARS and text.isprintable()):
+        raise InputError(f"{text[:60]!r} is not usable as a name: give 1 to {MAX_NAME_CHARS} printable characters.")
+    return text.strip()
+
+
 def unix_seconds(time: float | datetime) -> float:
     """A time with no zone is taken as UTC."""
     if isinstance(time, datetime):
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+        time_s = (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+        if not 0 <= time_s <= LATEST_TIME_S:
+            raise InputError(f"The time {time.isoformat()} is not between the years 1970 and 2286.")
+        return time_s
     return time
 
 

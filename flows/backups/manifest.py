@@ -32,7 +32,8 @@ class Contents(Stamped, frozen=True):
         return ", ".join(f"{name}: {count:,}" for name, count in counts.items())
 
 
-class Manifest(Stamped, frozen=True):
+class Manifest(Stamped, frozen=True, kw_only=True):
+    format_version: int = 2  # 1 has sites as files
     contents: Contents
     sha256: dict[str, str]  # of every other file
 

@@ -1,13 +1,17 @@
 """Puts a backup into the stores that the settings name."""
 
+import re
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
 
-from radiofix.db.snapshots import clear_tables, copy_tables, tables_in_use
+from radiofix.db.connections import connect
+from radiofix.db.locks import in_use
+from radiofix.db.snapshots import clear_tables, copy_tables, skip_event_ids, tables_in_use
 from radiofix.errors import RefusedError
-from radiofix.flows.backups.manifest import FILES, Contents, KeptSchedule, verified
+from radiofix.flows.backups.manifest import FILES, Contents, KeptSchedule, Manifest, verified
 from radiofix.runtime.framework_databases import mlflow_uri
 from radiofix.runtime.frameworks import artifacts_folder, has_prefect, open_mlflow
 from radiofix.runtime.mlflow_tables import copy_mlflow, is_unused, one_moment, repoint_artifacts
@@ -16,51 +20,59 @@ from radiofix.store.files import copy_file, files_under, remove_files, storage_r
 from radiofix.store.sites import site_names
 
 DATABASES = ("radiofix.db", "mlflow/mlflow.db")
+_SITE_DOCUMENT = re.compile(r"sites/[^/]+/[^/]+\.json")  # where format 1 has what is now in the database
 
 
 def restore_backup(settings: Settings, folder: Path, replace: bool) -> Contents:
-    """The backup is only read. Sites appear last, so no schedule or command meets half of one."""
+    """The backup is only read. The tables come last, so no schedule or command meets half of a site."""
     if folder.is_relative_to(settings.home / "sites") or settings.home.is_relative_to(folder):
         raise RefusedError(f"The home {settings.home} and the backup overlap. Set RADIOFIX_HOME to another folder.")
     manifest = verified(folder)
-    names, root = list(manifest.sha256), storage_root(settings)
-    with tempfile.TemporaryDirectory(dir=settings.folder()) as scratch:
-        # Opening a database brings it up to this release, which must not happen to the backup's own.
-        copy = Settings(Path(scratch))
-        for name in DATABASES:
-            copy_file(folder / name, copy.home / name)
-        open_mlflow(copy)
-        open_mlflow(settings)
-        if (held := _what_is_there(settings, folder)) and not replace:
-            raise RefusedError(f"This installation already has {held}. Restore into an empty one, or use --replace.")
-        old_sites = site_names(settings)
-        _set_schedules(settings, old_sites, manifest.contents.schedules)  # first: it fails if Prefect is away
+    with ExitStack() as stack:
         if replace:
-            for part in FILES:
-                remove_files(root / part)
-            remove_files(settings.home / "served")
-            clear_tables(settings)
-        files = [name for name in names if name.startswith(tuple(f"{part}/" for part in FILES))]
-        last = {f"sites/{site}/site.json" for site in manifest.contents.sites}
-        for name in files:
-            if name not in last:
-                copy_file(folder / name, root / name)
-        with one_moment(mlflow_uri(copy)) as reading, one_moment(mlflow_uri(settings)) as writing:
-            copy_mlflow(reading, writing)
-            repoint_artifacts(writing, artifacts_folder(settings).as_uri())
-        copy_tables(copy, settings)
-    for name in names:
-        if name.startswith("tls/") or (name == "password" and not (settings.home / name).exists()):
-            copy_file(folder / name, settings.home / name)
-    for name in last:
-        copy_file(folder / name, root / name)
+            try:
+                stack.enter_context(in_use(settings, alone=True))
+            except TimeoutError:
+                raise RefusedError("A server of this installation is running. Stop them all, then restore.") from None
+        copy = Settings(Path(stack.enter_context(tempfile.TemporaryDirectory(dir=settings.folder()))))
+        _restore(settings, folder, manifest, copy, replace)
     return manifest.contents
+
+
+def _restore(settings: Settings, folder: Path, manifest: Manifest, copy: Settings, replace: bool) -> None:
+    names, root = list(manifest.sha256), storage_root(settings)
+    # Opening a database brings it up to this release, which must not happen to the backup's own.
+    for name in (*DATABASES, *filter(_SITE_DOCUMENT.fullmatch, names)):
+        copy_file(folder / name, copy.home / name)
+    connect(copy).close()
+    open_mlflow(copy)
+    open_mlflow(settings)
+    if (held := _what_is_there(settings, folder)) and not replace:
+        raise RefusedError(f"This installation already has {held}. Restore into an empty one, or use --replace.")
+    _set_schedules(settings, site_names(settings), manifest.contents.schedules)  # first: it fails if Prefect is away
+    if replace:
+        clear_tables(settings)
+        for part in FILES:
+            remove_files(root / part)
+        remove_files(settings.home / "served")
+    for name in names:
+        if name.startswith(tuple(f"{part}/" for part in FILES)):
+            copy_file(folder / name, root / name)
+        elif name.startswith("tls/") or (name == "password" and not (settings.home / name).exists()):
+            copy_file(folder / name, settings.home / name)
+    with one_moment(mlflow_uri(copy)) as reading, one_moment(mlflow_uri(settings)) as writing:
+        copy_mlflow(reading, writing)
+        repoint_artifacts(writing, artifacts_folder(settings).as_uri())
+    skip_event_ids(copy)
+    copy_tables(copy, settings)
 
 
 def _what_is_there(settings: Settings, folder: Path) -> str:
     with one_moment(mlflow_uri(settings)) as database:
         held = [] if is_unused(database) else ["models or runs"]
-    held += ["sites"] * bool(files_under(storage_root(settings) / "sites")) + tables_in_use(settings)
+    held += tables_in_use(settings)
+    if "sites" not in held and files_under(storage_root(settings) / "sites"):
+        held.append("sites' files")
     ours, theirs = (home / "tls" / "certificate.pem" for home in (settings.home, folder))
     if ours.exists() and theirs.exists() and ours.read_bytes() != theirs.read_bytes():
         held.append("another TLS certificate")

@@ -17,8 +17,7 @@ from radiofix.runtime.frameworks import has_prefect, open_mlflow
 from radiofix.runtime.mlflow_tables import copy_mlflow, one_moment
 from radiofix.settings import Settings
 from radiofix.store.files import Stored, copy_file, copy_files, files_under, storage_root, write_document
-from radiofix.store.journal import JOURNAL_FILE
-from radiofix.store.sites import site_folder, site_names
+from radiofix.store.sites import site_names
 
 
 def take_backup(settings: Settings, folder: Path) -> Contents:
@@ -31,7 +30,7 @@ def take_backup(settings: Settings, folder: Path) -> Contents:
     try:
         contents = _fill(settings, copy)
         shutil.rmtree(folder / "locks")
-        write_document(folder / MANIFEST, Manifest(contents, digests(folder)))
+        write_document(folder / MANIFEST, Manifest(contents=contents, sha256=digests(folder)))
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -43,14 +42,14 @@ def _fill(settings: Settings, copy: Settings) -> Contents:
     open_mlflow(settings)
     with lock(settings, "pruning"):  # nothing else removes what a version needs
         created_s = time.time()
-        rows = copy_tables(settings, copy)  # first: a survey that they mark as taken in is then in the datasets
+        # First, so that a survey which they mark as taken in is in the datasets.
+        rows = copy_tables(settings, copy, lambda table: table != "journal")
         sites = site_names(settings)
         # Aliases and journals as of one moment. Promotions wait for this alone, and not for the large files.
         with lock_all(settings, [f"registry-{site}" for site in sites]):
             with one_moment(mlflow_uri(settings)) as reading, one_moment(mlflow_uri(copy)) as writing:
                 copy_mlflow(reading, writing)
-            for site in sites:
-                _copy_if_there(site_folder(settings, site) / JOURNAL_FILE, site_folder(copy, site) / JOURNAL_FILE)
+            rows |= copy_tables(settings, copy, lambda table: table == "journal")
         for part in FILES:
             _copy_the_rest(storage_root(settings) / part, copy.home / part)
     for name in KEYS:
@@ -63,7 +62,7 @@ def _copy_the_rest(source: Stored, target: Path) -> None:
     """A site's own documents, such as its current dataset, may name files that came after the listing."""
     seen: set[str] = set()
     while True:
-        names = [name for name in files_under(source) if name not in seen and name.partition("/")[2] != JOURNAL_FILE]
+        names = [name for name in files_under(source) if name not in seen]
         seen.update(names)
         for name in names:
             _copy_if_there(source / name, target / name)

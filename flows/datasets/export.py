@@ -16,7 +16,8 @@ from radiofix.flows.datasets.spreadsheet import as_text
 from radiofix.flows.readers.layouts import LOOSE
 from radiofix.settings import Settings
 from radiofix.store.files import FORMAT_VERSION, replacing
-from radiofix.store.live.devices import latest_positions, past_positions
+from radiofix.store.live.devices import latest_positions
+from radiofix.store.live.history import past_positions
 from radiofix.store.sites import Site
 from radiofix.types.geography import Tie
 from radiofix.types.scans import DevicePosition
@@ -58,7 +59,7 @@ def history_tables(
         raise NotFoundError(f"{site.name!r} has no scans of a device {device!r}.")
     yield _table([])
     for name in names:
-        yield _table(past_positions(database, site.name, name, since_s, until_s, limit=-1))
+        yield _table(past_positions(database, site.name, name, since_s, until_s, limit=1 << 62).positions)
 
 
 def check_target(path: Path, site: Site) -> None:

@@ -3,68 +3,83 @@
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from radiofix.db.connections import Database, connect, transaction, upsert
+from radiofix.db.connections import Database, opened, transaction
 from radiofix.db.locks import lock
 from radiofix.errors import InputError, RefusedError
 from radiofix.settings import Settings
-from radiofix.store.files import copy_file
-from radiofix.store.sites import Site, load_site, site_folder
-from radiofix.types.scans import Truth, anchor_id
+from radiofix.store.anchors import ignored_anchors
+from radiofix.store.collectors import collectors_behind
+from radiofix.store.live.readings import ReadingRow, readings_between, readings_with_truth
+from radiofix.store.live.scans import ScanRow, latest_scans, scans_with_truth
+from radiofix.store.live.truth import Source, mark_taken, taken_up_to
+from radiofix.store.refused import keep_refused
+from radiofix.store.sites import Site, load_site
+from radiofix.store.visits import (
+    StoredVisit,
+    claim_visit,
+    end_claim,
+    has_visits_to_ingest,
+    note_heard,
+    stored_scans,
+    visits_to_ingest,
+)
+from radiofix.types.scans import anchor_id
 from radiofix.types.visits import COLUMNS, Row, Visit, survey_row, write_survey
 
 if TYPE_CHECKING:
     from radiofix.flows.ingest.ingesting import Ingested
 
-LATE_S = 600.0  # how long a tag's visit waits for a receiver that is behind; time enough for a Pi to restart
+LATE_S = 600.0  # how long a visit waits for what is still on its way; time enough for a Pi to restart
+SPOOLED_S = 86_400.0  # and a tapped visit, if its own collector is known to have a backlog
 _ANCHOR = COLUMNS.index("anchor")
-_NEW_TRUTH = (
-    "site = ?1 AND truth IS NOT NULL"
-    " AND seq > coalesce((SELECT seq FROM taken_truth WHERE site = ?1 AND source = ?2), 0)"
-)
+SOURCES: tuple[Source, ...] = ("scans", "readings")
 
 
 @dataclass
 class Uploads:
     ingested: list["Ingested"] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was refused, or has to wait
+    refused: dict[Path, str] = field(default_factory=dict)  # each file, with the cause
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.ingested), *self.notes])
 
 
 def uploads_waiting(settings: Settings, site: str) -> bool:
-    """Whether anything with truth has come that `ingest_uploads` has yet to take. Three index look-ups."""
-    with closing(connect(settings)) as database:
-        queries = [("visits WHERE site = ? AND state = 'waiting'", [site])]
-        queries += [(f"{source} WHERE {_NEW_TRUTH}", [site, source]) for source in ("scans", "readings")]
-        return any(database.execute(f"SELECT 1 FROM {rows} LIMIT 1", values).fetchone() for rows, values in queries)
+    """Whether anything with truth has come that `ingest_uploads` has yet to take."""
+    with opened(settings) as database:
+        return bool(
+            has_visits_to_ingest(database, site)
+            or scans_with_truth(database, site, taken_up_to(database, site, "scans"), limit=1)
+            or readings_with_truth(database, site, taken_up_to(database, site, "readings"), limit=1)
+        )
 
 
 def ingest_uploads(settings: Settings, name: str) -> Uploads:
     """Add what is waiting to the site's dataset. What the checks refuse is kept as a file, and holds nothing up."""
     site, uploads = load_site(settings, name), Uploads()
-    with (
-        lock(settings, f"uploads-{name}"),
-        closing(connect(settings)) as database,
-        tempfile.TemporaryDirectory() as scratch,
-    ):
+    with lock(settings, f"uploads-{name}"), opened(settings) as database, tempfile.TemporaryDirectory() as scratch:
         files = _Files(database, site, Path(scratch), uploads.notes)
-        visits = files.write_visits()
-        taken = {source: files.write_truth(source) for source in ("scans", "readings")}
-        _ingest(settings, name, files.paths, uploads)
+        try:
+            files.write_visits()
+            taken = {source: files.write_truth(source) for source in SOURCES}
+            _ingest(settings, name, files.paths, uploads)
+        except BaseException:
+            for visit_id in files.claimed:
+                end_claim(database, name, visit_id, "waiting")
+            raise
         with transaction(database, name):
-            query = "UPDATE visits SET state = 'taken' WHERE site = ? AND id = ?"
-            database.executemany(query, [(name, visit) for visit in visits])
-            rows = [(name, source, seq) for source, seq in taken.items() if seq]
-            database.executemany(upsert("taken_truth", "site source", "seq"), rows)
+            for visit_id, path in files.claimed.items():
+                cause = uploads.refused.get(path) if path else "Nothing was heard during it."
+                end_claim(database, name, visit_id, "refused" if cause else "taken", cause)
+            for source, seq in taken.items():
+                mark_taken(database, name, source, seq)
     return uploads
 
 
@@ -82,9 +97,8 @@ def _ingest(settings: Settings, site: str, paths: Sequence[Path], uploads: Uploa
             for half in (paths[: len(paths) // 2], paths[len(paths) // 2 :]):
                 _ingest(settings, site, half, uploads)
             return
-        kept = site_folder(settings, site) / "refused" / f"{time.time_ns() // 1_000_000}-{paths[0].name}"
-        copy_file(paths[0], kept)
-        cause = str(error).replace(str(paths[0]), kept.name)
+        kept = keep_refused(settings, site, paths[0])
+        uploads.refused[paths[0]] = cause = str(error).replace(str(paths[0]), kept.name)
         uploads.notes.append(f"An upload is left out, and kept as {kept} to mend and ingest. {cause}")
 
 
@@ -94,68 +108,82 @@ class _Files:
     def __init__(self, database: Database, site: Site, folder: Path, notes: list[str]) -> None:
         self.database, self.site, self.folder, self.notes = database, site, folder, notes
         self.paths: list[Path] = []
-        query = "SELECT anchor FROM ignored_anchors WHERE site = ?"
-        self.ignored = {anchor for (anchor,) in database.execute(query, (site.name,))}
+        self.claimed: dict[str, Path | None] = {}  # by visit
+        self.ignored = ignored_anchors(database, site.name)
 
-    def write_visits(self) -> list[str]:
-        """Gives the ids of the visits that need no more waiting."""
-        query = "SELECT visit, received_s FROM visits WHERE site = ? AND state = 'waiting' ORDER BY received_s"
-        done = []
-        for text, received_s in self.database.execute(query, (self.site.name,)).fetchall():
-            visit = msgspec.json.decode(text, type=Visit)
-            if visit.scans is not None:
-                self._write(list(visit.scan_rows()), loose=False)
-            elif time.time() < received_s + LATE_S and (behind := self._behind(visit)):
+    def write_visits(self) -> None:
+        """Those that need no more waiting."""
+        for stored in visits_to_ingest(self.database, self.site.name):
+            visit = stored.visit
+            if stored.tapped and (scans := stored_scans(self.database, self.site.name, visit)):
+                visit.scans = scans
+            if awaited := self._awaited(stored):
                 self.notes.append(
-                    f"A visit of {visit.device} waits, for at most {LATE_S / 60:.0f} minutes, for the readings of "
-                    f"{', '.join(behind)}. See `radiofix collectors {self.site.name}`."
+                    f"A visit of {visit.device} waits for {awaited}. See `radiofix collectors {self.site.name}`."
                 )
-                continue
-            else:
-                self._write(list(self._tag_rows(visit)), loose=True)
-            done.append(visit.id)
-        return done
+            elif claim_visit(self.database, self.site.name, visit.id):
+                self.claimed[visit.id] = None
+                note_heard(self.database, self.site.name, visit)
+                rows = self._tag_rows(visit) if visit.scans is None else visit.scan_rows()
+                self.claimed[visit.id] = self._write(list(rows), loose=visit.scans is None)
 
-    def write_truth(self, source: str) -> int:
+    def write_truth(self, source: Source) -> int:
         """Scans or readings that carry their own truth. Gives the last `seq` among them."""
-        receiver = "NULL" if source == "scans" else "receiver"
-        found = self.database.execute(
-            f"SELECT device, time_s, seq, {receiver}, rssi, truth FROM {source} WHERE {_NEW_TRUTH}",
-            (self.site.name, source),
-        ).fetchall()
-        for device, group in groupby(sorted(found), key=lambda row: row[0]):
+        after = taken_up_to(self.database, self.site.name, source)
+        read = scans_with_truth if source == "scans" else readings_with_truth
+        found: list[ScanRow | ReadingRow] = list(read(self.database, self.site.name, after))
+        found.sort(key=lambda row: (row.device, row.time_s, row.seq))
+        for _, of_device in groupby(found, key=lambda row: row.device):
             rows: list[Row] = []
             last_s = 0.0
-            for _, time_s, seq, heard_by, rssi, text in group:
-                if time_s - last_s > self.site.stale_after_s:  # the device was away, so another track begins
+            for row in of_device:
+                if row.time_s - last_s > self.site.stale_after_s:  # the device was away, so another track begins
                     self._write(rows, loose=source == "readings")
                     rows = []
-                truth, last_s = msgspec.json.decode(text, type=Truth), time_s
-                for anchor, rssi_dbm in [(heard_by, rssi)] if heard_by else msgspec.json.decode(rssi).items():
-                    row = survey_row("uploaded", device, time_s, anchor, rssi_dbm, truth)
-                    rows.append((*row, seq) if source == "scans" else row)
+                rows += _truth_rows(row)
+                last_s = row.time_s
             self._write(rows, loose=source == "readings")
-        return max((row[2] for row in found), default=0)
+        return max((row.seq for row in found), default=after)
 
     def _tag_rows(self, visit: Visit) -> Iterator[Row]:
-        for time_s, receiver, rssi_dbm in self.database.execute(
-            "SELECT time_s, receiver, rssi FROM readings WHERE site = ? AND device = ? AND time_s BETWEEN ? AND ?"
-            " AND time_known AND truth IS NULL ORDER BY time_s",
-            (self.site.name, visit.device, visit.start_s, visit.end_s),
-        ):
-            yield survey_row(visit.id, visit.device, time_s, receiver, rssi_dbm, visit.truth_at(time_s))
+        for row in readings_between(self.database, self.site.name, visit.device, visit.start_s, visit.end_s):
+            if row.truth is None:
+                yield survey_row(visit.id, visit.device, row.time_s, row.receiver, row.rssi, visit.truth_at(row.time_s))
 
-    def _behind(self, visit: Visit) -> list[str]:
-        """The receivers that were running at the time, and may still hold readings of the visit."""
-        query = (
-            "SELECT c.name FROM collectors c JOIN tokens t ON t.id = token_id WHERE c.site = ?1 AND fixed"
-            " AND contact_s > ?2 AND coalesce(drained_s, 0) < ?3 AND c.name NOT IN"
-            " (SELECT receiver FROM readings WHERE site = ?1 AND device = ?4 AND time_s BETWEEN ?3 AND ?3 + 60)"
-        )
-        values = self.site.name, visit.start_s - LATE_S, visit.end_s, visit.device
-        return [name for (name,) in self.database.execute(query, values)]
+    def _awaited(self, stored: StoredVisit) -> str | None:
+        """What may still come of the visit's time, in words."""
+        visit, waited_s = stored.visit, time.time() - stored.received_s
+        if visit.scans is not None and not stored.tapped:
+            return None
+        behind = collectors_behind(self.database, self.site.name, visit.start_s - LATE_S, visit.end_s)
+        if visit.scans is None:
+            later = readings_between(self.database, self.site.name, visit.device, visit.end_s, visit.end_s + 60)
+            late = {name for name, fixed in behind.items() if fixed} - {row.receiver for row in later}
+            if late and waited_s < LATE_S:
+                return f"the readings of {', '.join(sorted(late))}, for at most {LATE_S / 60:.0f} minutes"
+        elif (missing_s := self._missing_s(visit)) > 0:
+            if waited_s < (SPOOLED_S if visit.device in behind else LATE_S):
+                return f"the scans of its last {missing_s:.0f} s"
+            self.notes.append(f"The scans of the last {missing_s:.0f} s of a visit of {visit.device} never came.")
+        return None
 
-    def _write(self, rows: list[Row], loose: bool) -> None:
-        if rows := [row for row in rows if anchor_id(str(row[_ANCHOR])) not in self.ignored]:
-            self.paths.append(self.folder / f"upload-{len(self.paths) + 1}.csv")
-            write_survey(self.paths[-1], rows, loose)
+    def _missing_s(self, visit: Visit) -> float:
+        """How much of its end the device has yet to send. A pause of two usual steps is no sign of that."""
+        times_s = [row.time_s for row in latest_scans(self.database, self.site.name, visit.device, 10)]
+        step_s = median([later - earlier for earlier, later in pairwise(times_s)] or [0.0])
+        missing_s = visit.end_s - max(times_s, default=visit.end_s)
+        return missing_s if missing_s > min(max(2 * step_s, 3.0), self.site.stale_after_s) else 0.0
+
+    def _write(self, rows: list[Row], loose: bool) -> Path | None:
+        if not (rows := [row for row in rows if anchor_id(str(row[_ANCHOR])) not in self.ignored]):
+            return None
+        self.paths.append(self.folder / f"upload-{len(self.paths) + 1}.csv")
+        write_survey(self.paths[-1], rows, loose)
+        return self.paths[-1]
+
+
+def _truth_rows(row: ScanRow | ReadingRow) -> list[Row]:
+    start, truth = ("uploaded", row.device, row.time_s), row.known_truth
+    if isinstance(row, ReadingRow):
+        return [survey_row(*start, row.receiver, row.rssi, truth)]
+    return [(*survey_row(*start, anchor, rssi_dbm, truth), row.seq) for anchor, rssi_dbm in row.scan.rssi.items()]

@@ -6,13 +6,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 
-import msgspec
 import numpy as np
 
 from radiofix.db.connections import connect
 from radiofix.models.readings import Readings
 from radiofix.models.tracks import Place, Tracks
 from radiofix.settings import Settings
+from radiofix.store.live.devices import recent_devices
+from radiofix.store.live.scans import latest_scans
 from radiofix.store.sites import Site
 from radiofix.types.scans import MAX_ANCHORS, RSSI_CEILING_DBM, RSSI_FLOOR_DBM, anchor_id
 
@@ -32,26 +33,20 @@ class Live:
 def recent_scans(settings: Settings, site: Site) -> Live | None:
     since_s = time.time() - RECENT_S
     with closing(connect(settings)) as database:
-        query = "SELECT device FROM devices WHERE site = ? ORDER BY seq DESC LIMIT ?"
-        devices = sorted({*site.references, *(name for (name,) in database.execute(query, (site.name, MAX_DEVICES)))})
-        query = (
-            "SELECT time_s, seq, rssi, received_s FROM scans WHERE site = ? AND device = ?"
-            " ORDER BY time_s DESC, seq DESC LIMIT ?"
-        )
+        devices = sorted({*site.references, *recent_devices(database, site.name, MAX_DEVICES)})
         each = max(PER_DEVICE, MAX_SCANS // max(len(devices), 1))
-        found = database.each(query, [(site.name, device, each) for device in devices])
-        rows = sorted((number, *row) for number, scans in enumerate(found) for row in scans if row[3] >= since_s)
+        rows = [
+            (number, row.time_s, row.seq, row.scan.rssi)
+            for number, device in enumerate(devices)
+            for row in latest_scans(database, site.name, device, each)
+            if row.received_s >= since_s
+        ]
     if not rows:
         return None
-    track, time_s, arrival, texts, _ = zip(*rows, strict=True)
+    track, time_s, arrival, sent = zip(*rows, strict=True)
     spelled = cache(anchor_id)
     scans = [
-        {
-            spelled(a): dbm
-            for a, dbm in msgspec.json.decode(text).items()
-            if RSSI_FLOOR_DBM < (dbm or 0) < RSSI_CEILING_DBM
-        }
-        for text in texts
+        {spelled(a): dbm for a, dbm in rssi.items() if RSSI_FLOOR_DBM < (dbm or 0) < RSSI_CEILING_DBM} for rssi in sent
     ]
     commonest = Counter(anchor for scan in scans for anchor in scan).most_common(MAX_ANCHORS)
     column = {anchor: index for index, (anchor, _) in enumerate(commonest)}

@@ -4,6 +4,7 @@ from functools import partial
 
 import msgspec
 
+from radiofix.db.connections import opened
 from radiofix.flows.ingest.uploads import uploads_waiting
 from radiofix.flows.orchestration.parallel import side_by_side
 from radiofix.flows.orchestration.prefect_setup import flow, step
@@ -13,15 +14,9 @@ from radiofix.flows.training.registry import Registry, Run
 from radiofix.flows.upkeep.alerts import Alert, send_alerts
 from radiofix.flows.upkeep.retention import prune_site
 from radiofix.settings import Settings
-from radiofix.store.files import Stamped, read_document, write_document
-from radiofix.store.sites import site_folder, site_names
+from radiofix.store.alerts import alerted_alarms, clear_alerted, note_alerted
+from radiofix.store.sites import site_names
 from radiofix.types.health import MIN_PLACES
-
-
-class Ringing(Stamped, frozen=True):
-    """The alarms that someone has been told of."""
-
-    alarms: frozenset[str] = frozenset()
 
 
 @flow(name="watch", persist_result=False)
@@ -53,8 +48,8 @@ def watch_site(registry: Registry) -> None:
         figures = {key: value for key, value in msgspec.structs.asdict(health.shadow).items() if value is not None}
         Run(registry, registry.version(figures.pop("version")).run_id).log_metrics([figures], "shadow_")
 
-    path = site_folder(settings, site.name) / "alarms.json"
-    told = read_document(path, Ringing).alarms if path.exists() else frozenset()
+    with opened(settings) as database:
+        told = alerted_alarms(database, site.name)
     alerts = []
     if new := [text for key, text in health.alarms.items() if key not in told]:
         alerts.append(Alert(site.name, "drift", "\n".join([f"{site.name} has drifted.", *new])))
@@ -64,5 +59,7 @@ def watch_site(registry: Registry) -> None:
     if over:
         alerts.append(Alert(site.name, "drift over", f"{site.name} matches its survey again."))
     send_alerts(settings, site, *alerts)
-    if new or over:
-        write_document(path, Ringing(frozenset() if over else told | set(health.alarms)))
+    with opened(settings) as database:
+        if over:
+            clear_alerted(database, site.name)
+        note_alerted(database, site.name, health.alarms)

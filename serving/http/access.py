@@ -6,9 +6,8 @@ from collections.abc import Collection
 from radiofix.db.connections import Database
 from radiofix.errors import ApiError, InputError, NotFoundError
 from radiofix.serving.champions import Champions
-from radiofix.serving.known_sites import known_sites
 from radiofix.settings import Settings
-from radiofix.store.sites import Site
+from radiofix.store.sites import Site, require_site
 from radiofix.store.tokens import Grant, Role, digest, find_grant
 
 REMEMBER_S = 1.0  # how long a revoked token or a changed site setting may linger
@@ -17,7 +16,6 @@ REMEMBER_S = 1.0  # how long a revoked token or a changed site setting may linge
 class Access:
     def __init__(self, settings: Settings, database: Database, champions: Champions) -> None:
         self._settings, self._database, self._champions = settings, database, champions
-        self._known = known_sites(settings)
         self._grants: dict[bytes, Grant] = {}
         self._sites: dict[str, Site] = {}
         self._forget_at = 0.0
@@ -45,7 +43,7 @@ class Access:
     def site(self, name: str) -> Site:
         if name not in self._sites:
             try:
-                self._sites[name] = self._known.load(name)
+                self._sites[name] = require_site(self._database, name)
             except (InputError, NotFoundError) as error:
                 if self._champions.get(name) is None:
                     raise ApiError(404, str(error)) from None

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from radiofix.db.connections import Database
 from radiofix.errors import ApiError
+from radiofix.store.live.devices import count_devices, read_devices
 from radiofix.store.sites import Site
 
 MAX_HELD_BYTES = 48 << 20  # of request bodies at once; decoded, they take about ten times as much
@@ -57,13 +58,11 @@ class DeviceLimit:
     def admit(self, site: Site, devices: Collection[str]) -> None:
         at_most = self._at_most.get(site.name, site.max_devices) + len(devices)
         if at_most > site.max_devices:
-            query = "SELECT 1 FROM devices WHERE site = ? AND device = ?"
-            new = sum(not self._database.execute(query, (site.name, device)).fetchone() for device in devices)
+            known = read_devices(self._database, [(site.name, device) for device in devices])
+            new = sum(not device.seq for device in known.values())
             if not new and site.name in self._at_most:
                 return
-            at_most = (
-                new + self._database.execute("SELECT count(*) FROM devices WHERE site = ?", (site.name,)).fetchone()[0]
-            )
+            at_most = new + count_devices(self._database, site.name)
             if new and at_most > site.max_devices:
                 raise ApiError(
                     422,

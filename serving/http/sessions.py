@@ -8,14 +8,12 @@ from collections.abc import Mapping
 
 from cryptography.fernet import Fernet
 
-from radiofix.db.connections import Database, transaction
+from radiofix.db.connections import Database
 from radiofix.errors import ApiError
-from radiofix.store.collectors import add_invitation
-from radiofix.store.tokens import digest
+from radiofix.store.sign_in_links import add_link, use_link
 
 CONSOLE_HEADER = b"x-radiofix-console"  # another site's page cannot send it, since the API grants no CORS
 LINK_S = 600.0
-_NO_SITE = ""  # what a link's invitation is for, where a collector's names its site
 
 Headers = Mapping[bytes, bytes]
 
@@ -49,17 +47,14 @@ def issue_link(database: Database, token: str) -> str:
     """A code that signs one browser in as `token`. The token is stored sealed with the code, which is not stored."""
     code = secrets.token_urlsafe(18)
     sealed = _seal(code).encrypt(token.encode()).decode()
-    add_invitation(database, code, _NO_SITE, sealed, False, time.time() + LINK_S)
+    add_link(database, code, sealed, time.time() + LINK_S)
     return code
 
 
 def redeem_link(database: Database, code: str) -> str:
-    with transaction(database):
-        query = "DELETE FROM invitations WHERE digest = ? AND site = ? AND expires_s > ? RETURNING name"
-        found = database.execute(query, (digest(code), _NO_SITE, time.time())).fetchall()
-    if not found:
+    if (sealed := use_link(database, code)) is None:
         raise ApiError(401, "That sign-in link is used or expired. Sign in with a token, or get a new link.")
-    return _seal(code).decrypt(found[0][0]).decode()
+    return _seal(code).decrypt(sealed).decode()
 
 
 def _seal(code: str) -> Fernet:

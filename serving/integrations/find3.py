@@ -16,10 +16,12 @@ from radiofix.db.connections import Database
 from radiofix.errors import ApiError, InputError
 from radiofix.serving.http.asgi import Request, Send, send_body
 from radiofix.serving.http.calls import READERS, SENDERS, Call
-from radiofix.serving.known_sites import known_sites
 from radiofix.serving.routes import collectors as collector_routes
 from radiofix.serving.routes import positions as routes
 from radiofix.serving.state import STREAM_POLL_S, Worker
+from radiofix.store.live.devices import latest_scan_rows
+from radiofix.store.live.packing import unpack_position
+from radiofix.store.sites import site_names
 from radiofix.store.tags import LONGEST_LESSON_S, Sighting, set_lesson, to_readings
 from radiofix.store.tokens import Role
 from radiofix.types.find3 import Fingerprint
@@ -143,7 +145,7 @@ class Exchange:
     def _call(self, family: str, roles: Collection[Role], body: object = None) -> Call:
         access, family = self.worker.access, family.strip().lower()
         own = access.identify(self.authorization).site
-        names = [own] if own else known_sites(self.worker.settings).names()
+        names = [own] if own else site_names(self.worker.settings)
         name = next((name for name in names if name.lower() == family), family)
         grant, site = access.grant(self.authorization, roles, name), access.site(name)
         if not site.find3:
@@ -229,14 +231,9 @@ class Exchange:
 
 
 def _latest(database: Database, site: str, device: str | None) -> list[Located]:
-    rows = database.execute(
-        "SELECT d.device, seq, id, time_s, rssi, position FROM devices d JOIN scans USING (seq)"
-        f" WHERE d.site = ? AND {'true' if device is None else 'd.device = ?'} ORDER BY d.device",
-        (site,) if device is None else (site, device),
-    )
     return [
-        Located(name, seq, scan_id, time_s, msgspec.json.decode(rssi), msgspec.json.decode(position, type=Position))
-        for name, seq, scan_id, time_s, rssi, position in rows
+        Located(row.device, row.seq, row.id, row.time_s, row.scan.rssi, unpack_position(row.position))
+        for row in latest_scan_rows(database, site, None if device is None else [device])
     ]
 
 

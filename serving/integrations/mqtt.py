@@ -19,7 +19,7 @@ from radiofix.serving.live.presence import present_zones
 from radiofix.serving.monitoring import log
 from radiofix.serving.positioning.join import ReadingsJob
 from radiofix.store.live.devices import latest_positions
-from radiofix.store.live.events import events_owed, settle
+from radiofix.store.outbox import MQTT, mark_delivered, waiting_messages
 from radiofix.store.sites import Site
 from radiofix.store.tags import Sighting, to_readings
 from radiofix.types.scans import MAX_READINGS, DevicePosition, Name
@@ -109,7 +109,8 @@ class Bridge:
                 self._devices.admit(self._site, [device])
                 admitted.add(device)
         if admitted:
-            self._store(ReadingsJob(self._site.name, [one for one in readings if one.device in admitted], time.time()))
+            kept, now_s = [one for one in readings if one.device in admitted], time.time()
+            self._store(ReadingsJob(self._site.name, kept, now_s, sent_s=now_s))  # the times are this server's own
 
     def _publish_devices(self) -> None:
         site, publish = self._site, self._client.publish
@@ -137,8 +138,8 @@ class Bridge:
     def _publish_events(self) -> None:
         """An event stays owed until the broker confirms it. paho sends unconfirmed ones again when it reconnects."""
         if done := [number for number, sent in self._unconfirmed.items() if sent.rc or sent.is_published()]:
-            settle(self._database, "mqtt", [number for number in done if not self._unconfirmed.pop(number).rc])
-        for event in events_owed(self._database, self._site.name, "mqtt"):
-            if event.id not in self._unconfirmed:
+            mark_delivered(self._database, [number for number in done if not self._unconfirmed.pop(number).rc])
+        for message in waiting_messages(self._database, self._site.name, MQTT):
+            if message.seq not in self._unconfirmed:
                 topic = topics.site_topic(self._site, "events")
-                self._unconfirmed[event.id] = self._client.publish(topic, msgspec.json.encode(event), qos=1)
+                self._unconfirmed[message.seq] = self._client.publish(topic, message.body, qos=1)

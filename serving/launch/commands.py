@@ -12,6 +12,7 @@ from radiofix.cli.output import AsJson, SiteName, show, table
 from radiofix.errors import RefusedError
 from radiofix.runtime.frameworks import USER, open_mlflow
 from radiofix.runtime.processes import LOOPBACK, running
+from radiofix.serving.launch.invitations import issue_invitation
 from radiofix.serving.launch.servers import api_server, mlflow_server, prefect_server
 from radiofix.settings import Settings
 from radiofix.store.sites import load_site
@@ -90,6 +91,23 @@ def package(site: SiteName, as_json: AsJson = False) -> None:
     packaged = package_champion(settings, site)
     text = f"Built {packaged.tag} from version {packaged.version}. Serve it with:\n  bentoml serve {packaged.path}"
     show(packaged, text, as_json)
+
+
+def invite(
+    site: SiteName,
+    name: Annotated[str | None, typer.Option(help="The collector's name.  [default: the Pi's host name]")] = None,
+    fixed: Annotated[bool, typer.Option("--fixed", help="It stays put and hears tags; else it is carried.")] = False,
+    minutes: Annotated[float, typer.Option(min=0, max=1440, help="How long the code lasts.")] = 15,
+    as_json: AsJson = False,
+) -> None:
+    """Issue a code that enrols one collector. A code for a name in use replaces that collector."""
+    settings = Settings.load()
+    invitation = issue_invitation(settings, load_site(settings, site).name, name, fixed, minutes)
+    url, code = invitation.url, invitation.code
+    text = f"Within {minutes:g} minutes, run this on the Pi:\n  radiofix enrol {url or 'https://SERVER:3000'} {code}"
+    if url is None or url.startswith("http:"):
+        text += "\nPis can reach the server once it runs with `radiofix up --host 0.0.0.0`."
+    show(invitation, text, as_json)
 
 
 def _require(*modules: str) -> None:

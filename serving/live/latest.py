@@ -6,14 +6,15 @@ import msgspec
 
 from radiofix.db.connections import Database
 from radiofix.serving.live.changes import Changes
-from radiofix.store.live.devices import Latest, aged, latest_rows, to_position
+from radiofix.store.live.devices import Latest, aged, latest_rows
+from radiofix.store.live.packing import to_position
 from radiofix.store.sites import Site
 from radiofix.types.scans import DevicePosition
 
 TRUST_S = 10.0  # hints for this long; then all is read, which finds erased devices and those of a replica that died
 
 
-class Board:
+class LatestPositions:
     def __init__(self, changes: Changes) -> None:
         self._changes, self._trusted_until_s, self._stale_after_s = changes, 0.0, 0.0
         self._devices: dict[str, tuple[Latest, DevicePosition]] = {}

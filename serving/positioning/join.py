@@ -1,30 +1,37 @@
 """Readings of fixed receivers: stored, joined into scans, and located again whenever a late one changes a scan."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
-import msgspec
-
-from radiofix.db.connections import upsert
+from radiofix.db.connections import Database
 from radiofix.serving.champions import Champion
+from radiofix.serving.positioning.clocks import RECEIVER_LAG_S, SLACK_S, correct, pack_clock, unpack_clock
 from radiofix.serving.positioning.record import Recorder, Stored
+from radiofix.store.live import scans
+from radiofix.store.live.devices import Device, DeviceKey, read_devices, save_devices
+from radiofix.store.live.packing import pack_scan, pack_truth
+from radiofix.store.live.readings import (
+    NewReading,
+    ReadingRow,
+    Receiver,
+    add_readings,
+    readings_between,
+    save_receivers,
+    shift_readings,
+    site_receivers,
+)
 from radiofix.types.binning import DEFAULT_BIN_S, bin_start_s, medians
-from radiofix.types.scans import Reading, ReadingsReply, anchor_id, unix_seconds
+from radiofix.types.scans import Reading, ReadingsReply, Scan, anchor_id, unix_seconds
 
 # Receivers upload each second, each at its own moment, so a device's newest scans hold only some of them. Its latest
 # position is the newest that has this share of the receivers of the fullest scan in the last few seconds.
 FULL_SHARE = 0.75
 SETTLE_S = 5.0
-CLOCK_SLACK_S = 1.0  # `sent` that is off by less may only be the network's delay
 
-_encode = msgspec.json.Encoder().encode
-_INSERT = (
-    "INSERT INTO readings (site, receiver, id, device, time_s, time_known, received_s, rssi, truth)"
-    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING seq"
-)
-_JOINED = "site = ? AND device = ? AND time_s BETWEEN ? AND ? AND bin_s IS NOT NULL"
+Touched = dict[DeviceKey, list[float]]  # the times at which a device has gained or lost a reading
 
 
 @dataclass(frozen=True)
@@ -34,11 +41,11 @@ class ReadingsJob:
     received_s: float
     sent_s: float | None = None
 
-    def time_s(self, reading: Reading) -> float:
-        if reading.time is None:
-            return round(self.received_s, 3)
-        behind_s = 0.0 if self.sent_s is None else self.received_s - self.sent_s
-        return round(unix_seconds(reading.time) + (behind_s if abs(behind_s) > CLOCK_SLACK_S else 0), 3)
+
+def joined_until_s(database: Database, site: str, now_s: float) -> float:
+    """The time up to which every receiver that is uploading has done so."""
+    active = [one.heard_until_s for one in site_receivers(database, site) if one.received_s > now_s - 2 * SETTLE_S]
+    return min(active, default=now_s)
 
 
 class Joiner:
@@ -48,100 +55,125 @@ class Joiner:
         self.recorder, self.database = recorder, recorder.database
 
     def record(self, jobs: Sequence[ReadingsJob]) -> list[ReadingsReply]:
-        """One commit for all the requests."""
-        times_s: dict[tuple[str, str], list[float]] = defaultdict(list)
-        replies = []
-        with self.recorder.writing([(job.site, job.readings) for job in jobs]) as champions:
-            for job in jobs:
-                stored = self.database.each(_INSERT, [_row(job, reading) for reading in job.readings])
-                new = list(compress(job.readings, stored))
-                replies.append(ReadingsReply(len(new), len(job.readings) - len(new)))
-                for reading in new:
-                    if reading.time_known:
-                        times_s[job.site, reading.device].append(job.time_s(reading))
-            received_s = max(job.received_s for job in jobs)
+        """One commit for all the requests. It holds their whole sites, as correcting a receiver reaches every tag."""
+        touched: Touched = defaultdict(list)
+        with self.recorder.writing({job.site for job in jobs}, touched.keys(), whole_sites=True) as champions:
+            replies = [self._store(job, touched) for job in jobs]
+            received_s, devices = max(job.received_s for job in jobs), read_devices(self.database, touched)
             changed: list[Stored] = []
-            for (site, device), new_s in times_s.items():
-                changed += _Device(self.recorder, site, device, champions[site], received_s).join(new_s)
+            for key, times_s in touched.items():
+                tag = _Tag(self.database, key, champions[key[0]], received_s)
+                changed += tag.join(times_s)
+                devices[key] = tag.with_latest(devices[key])
+            save_devices(self.database, devices)
             self.recorder.place(changed, champions)
         return replies
 
+    def _store(self, job: ReadingsJob, touched: Touched) -> ReadingsReply:
+        receivers = [anchor_id(reading.heard_by) for reading in job.readings]
+        rows = [
+            NewReading(
+                job.site,
+                receiver,
+                one.id,
+                one.device,
+                round(time_s, 3),
+                one.time_known,
+                job.received_s,
+                one.rssi,
+                pack_truth(one.truth),
+            )
+            for one, receiver, time_s in zip(
+                job.readings, receivers, self._times_s(job, receivers, touched), strict=True
+            )
+        ]
+        new = list(compress(rows, add_readings(self.database, rows)))
+        for row in new:
+            if row.time_known:
+                touched[job.site, row.device].append(row.time_s)
+        return ReadingsReply(len(new), len(rows) - len(new))
 
-def _row(job: ReadingsJob, reading: Reading) -> tuple[object, ...]:
-    truth = None if reading.truth is None else _encode(reading.truth)
-    who = job.site, anchor_id(reading.heard_by), reading.id, reading.device
-    return *who, job.time_s(reading), reading.time_known, job.received_s, reading.rssi, truth
+    def _times_s(self, job: ReadingsJob, receivers: list[str], touched: Touched) -> list[float]:
+        """On the server's clock. A receiver whose clock turns out to be wrong has its earlier readings moved too."""
+        times_s = [job.received_s if one.time is None else unix_seconds(one.time) for one in job.readings]
+        timed: dict[str, list[int]] = {receiver: [] for receiver in receivers}
+        for index, (receiver, reading) in enumerate(zip(receivers, job.readings, strict=True)):
+            if reading.time is not None and reading.time_known:
+                timed[receiver].append(index)
+        clocks = {one.name: one.clock for one in site_receivers(self.database, job.site, timed)}
+        known = []
+        for receiver, indices in timed.items():
+            clock, heard_until_s = unpack_clock(clocks.get(receiver)), job.received_s
+            if indices:
+                given_s = [times_s[index] for index in indices]
+                clock, corrected_s, shifts = correct(clock, given_s, job.received_s, job.sent_s, RECEIVER_LAG_S)
+                for index, time_s in zip(indices, corrected_s, strict=True):
+                    times_s[index] = time_s
+                for shift in shifts:
+                    for device, time_s in shift_readings(self.database, job.site, receiver, *shift):
+                        touched[job.site, device] += [time_s - shift.by_s, time_s]
+                heard_until_s = max(corrected_s)
+            known.append(Receiver(receiver, heard_until_s, job.received_s, pack_clock(clock)))
+        save_receivers(self.database, job.site, known)
+        return times_s
 
 
-class _Device:
+class _Tag:
     """One device's joined scans, during one commit."""
 
-    def __init__(self, recorder: Recorder, site: str, name: str, champion: Champion | None, received_s: float) -> None:
-        self.execute, self.key, self.received_s = recorder.database.execute, (site, name), received_s
+    def __init__(self, database: Database, key: DeviceKey, champion: Champion | None, received_s: float) -> None:
+        self.database, self.key, self.received_s = database, key, received_s
         card = champion.locator.card if champion else None
         self.bin_s, self.history_s, self.window = (
             (card.bin_s, card.history_s, card.window) if card else (DEFAULT_BIN_S, 0.0, 1)
         )
 
-    def join(self, new_s: list[float]) -> list[Stored]:
-        """Bring the scans in line with new readings at these times. Gives the scans that need a position."""
-        shown = self.execute(
-            "SELECT s.time_s, d.seen_s, s.bin_s FROM devices d JOIN scans s USING (seq)"
-            " WHERE d.site = ? AND d.device = ?",
-            self.key,
-        ).fetchone()
-        starts_s = {bin_start_s(time_s, self.bin_s) for time_s in new_s}
-        newest_s = max(starts_s)
-        starts_s |= self._regrid(min(starts_s) - self.history_s - self.bin_s, newest_s + self.bin_s)
+    def join(self, times_s: list[float]) -> list[Stored]:
+        """Bring the scans in line with the readings at these times. Gives the scans that need a position."""
+        starts_s = {bin_start_s(time_s, self.bin_s) for time_s in times_s}
+        starts_s |= self._regrid(min(starts_s) - self.history_s - self.bin_s, max(starts_s) + self.bin_s)
         for start_s in sorted(starts_s):
             self._join_bin(start_s)
-        if shown is None or min(newest_s, self.received_s) >= shown[1]:
-            self._show_latest(newest_s)
-        elif shown[2] is not None:
-            self._show_latest(shown[0])
         return self._affected(sorted(starts_s))
+
+    def with_latest(self, device: Device) -> Device:
+        """Its scans are now no one token's own."""
+        device = device._replace(received_s=self.received_s, sender=None)
+        if not (newest := scans.latest_scans(self.database, *self.key, 1, self.received_s + 2 * SLACK_S)):
+            return device
+        [latest] = newest
+        if latest.bin_s is not None:
+            since_s = latest.time_s - max(SETTLE_S, 2 * self.bin_s)
+            recent = scans.joined_scans(self.database, *self.key, since_s, latest.time_s)
+            sizes = [len(row.scan.rssi) for row in recent]
+            latest = [row for row, size in zip(recent, sizes, strict=True) if size >= FULL_SHARE * max(sizes)][-1]
+        return device._replace(seq=latest.seq, seen_s=latest.time_s)
 
     def _regrid(self, since_s: float, until_s: float) -> set[float]:
         """Remove the scans that were joined for a model with other bins. Gives the bins that take their place."""
-        query = f"DELETE FROM scans WHERE {_JOINED} AND bin_s != ? RETURNING time_s, bin_s"
         return {
-            bin_start_s(time_s, self.bin_s)
-            for start_s, bin_s in self.execute(query, (*self.key, since_s, until_s, self.bin_s)).fetchall()
-            for time_s, _, _ in self._readings(start_s, bin_s)
+            bin_start_s(reading.time_s, self.bin_s)
+            for start_s, bin_s in scans.remove_other_bins(self.database, *self.key, since_s, until_s, self.bin_s)
+            for reading in self._readings(start_s, bin_s)
         }
 
-    def _readings(self, start_s: float, bin_s: float) -> list[tuple[float, str, float]]:
-        return self.execute(
-            "SELECT time_s, receiver, rssi FROM readings WHERE site = ? AND device = ? AND time_s >= ? AND time_s < ?"
-            " AND time_known",
-            (*self.key, start_s, round(start_s + bin_s, 3)),
-        ).fetchall()
+    def _readings(self, start_s: float, bin_s: float) -> list[ReadingRow]:
+        # Times are whole milliseconds, give or take the rounding of a correction.
+        return readings_between(self.database, *self.key, start_s - 0.0005, start_s + bin_s - 0.0005)
 
     def _join_bin(self, start_s: float) -> None:
         """The scan is replaced, not updated, since workers cache its readings by its `seq`."""
-        rssi = medians((receiver, rssi_dbm) for _, receiver, rssi_dbm in self._readings(start_s, self.bin_s))
-        self.execute(f"DELETE FROM scans WHERE {_JOINED}", (*self.key, start_s, start_s))
-        self.execute(
-            "INSERT INTO scans (site, device, time_s, received_s, rssi, bin_s) VALUES (?, ?, ?, ?, ?, ?)",
-            (*self.key, start_s, self.received_s, _encode(rssi), self.bin_s),
-        )
-
-    def _show_latest(self, near_s: float) -> None:
-        reach_s = max(SETTLE_S, 2 * self.bin_s)
-        query = f"SELECT seq, time_s, received_s, rssi FROM scans WHERE {_JOINED} ORDER BY time_s DESC"
-        scans = self.execute(query, (*self.key, near_s - reach_s, near_s + reach_s)).fetchall()
-        sizes = [len(msgspec.json.decode(rssi)) for *_, rssi in scans]
-        if full := [scan for scan, size in zip(scans, sizes, strict=True) if size >= FULL_SHARE * max(sizes)]:
-            seq, time_s, received_s, _ = full[0]
-            self.execute(upsert("devices", "site device", "seq seen_s"), (*self.key, seq, min(time_s, received_s)))
+        scans.remove_joined_scan(self.database, *self.key, start_s)
+        if readings := self._readings(start_s, self.bin_s):
+            packed = pack_scan(Scan(rssi=medians((reading.receiver, reading.rssi) for reading in readings)))
+            scans.add_scans(
+                self.database, [scans.NewScan(*self.key, None, start_s, self.received_s, packed, bin_s=self.bin_s)]
+            )
 
     def _affected(self, starts_s: list[float]) -> list[Stored]:
         """The scans of these bins, and the later joined scans whose windows hold one of them."""
-        query = f"SELECT seq, time_s, rssi FROM scans WHERE {_JOINED} AND time_s < ? ORDER BY time_s LIMIT ?"
-        return [
-            Stored(seq, *self.key, time_s, msgspec.json.decode(rssi))
-            for start_s, next_s in zip(starts_s, [*starts_s[1:], float("inf")], strict=True)
-            for seq, time_s, rssi in self.execute(
-                query, (*self.key, start_s, start_s + self.history_s + 1, next_s, self.window)
-            )
-        ]
+        found = []
+        for start_s, next_s in zip(starts_s, [*starts_s[1:], math.inf], strict=True):
+            until_s = min(start_s + self.history_s + 1, next_s - 0.0005)
+            found += scans.joined_scans(self.database, *self.key, start_s, until_s, self.window)
+        return [Stored.of(self.key[0], row) for row in found]

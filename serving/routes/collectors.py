@@ -6,8 +6,9 @@ import msgspec
 
 from radiofix.serving.http.calls import SENDERS, Call, Route, ServerCall
 from radiofix.serving.positioning.join import ReadingsJob
-from radiofix.store.collectors import record_heartbeat, redeem
-from radiofix.store.visits import count_readings, site_orders, store_visit, withdraw_visit
+from radiofix.store.collectors import record_heartbeat, redeem, site_orders
+from radiofix.store.live.readings import count_readings
+from radiofix.store.visits import store_visit, withdraw_visit
 from radiofix.types.collectors import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
 from radiofix.types.scans import ReadingsReply, ReadingsRequest, Time, anchor_id, unix_seconds
 from radiofix.types.visits import MAX_VISIT_S, Visit, VisitReply
@@ -34,7 +35,12 @@ async def readings(call: Call) -> ReadingsReply:
 async def orders(call: Call) -> OrdersReply:
     """The anchors and tags to listen for, and the server's clock."""
     received_s, champion = time.time(), call.worker.champions.get(call.site.name)
-    found = await call.worker.read(site_orders, call.site.name, champion.locator.card if champion else None)
+    if champion:
+        card = champion.locator.card
+        scan_s = max(min(card.bin_s, card.period_s), 0.1)  # as wide as the scans that the model learned from
+        found = await call.worker.read(site_orders, call.site.name, card.anchors, scan_s)
+    else:
+        found = await call.worker.read(site_orders, call.site.name)
     found = msgspec.structs.replace(found, discover=received_s < call.site.discover_until_s)
     return OrdersReply(found, received_s, time.time())
 

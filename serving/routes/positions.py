@@ -19,8 +19,9 @@ from radiofix.serving.routes.sign_in import SESSION_ROUTES
 from radiofix.serving.routes.sites import SITE_ROUTES
 from radiofix.serving.routes.surveys import SURVEY_ROUTES
 from radiofix.serving.state import STREAM_POLL_S
-from radiofix.store.live.devices import latest_positions, past_positions
+from radiofix.store.live.devices import latest_positions
 from radiofix.store.live.events import events_after, last_event
+from radiofix.store.live.history import past_positions
 from radiofix.store.live.retention import Removed, erase_device, export_device
 from radiofix.store.tokens import Role
 from radiofix.types.scans import (
@@ -65,7 +66,9 @@ async def scans(call: Call) -> ScansReply:
     devices = {scan.device for scan in call.input.scans}
     call.speak_for(devices)
     call.worker.devices.admit(call.site, devices)
-    return await call.worker.recording.submit(ScansJob(call.site.name, call.input.scans, time.time()))
+    sent_s = None if call.input.sent is None else unix_seconds(call.input.sent)
+    sender = None if call.grant.role in READERS or call.grant.collector else call.grant.id
+    return await call.worker.recording.submit(ScansJob(call.site.name, call.input.scans, time.time(), sent_s, sender))
 
 
 async def devices(call: Call) -> DevicesReply:
@@ -76,9 +79,8 @@ async def devices(call: Call) -> DevicesReply:
 async def history(call: Call) -> HistoryReply:
     """A device's latest positions between two times, oldest first."""
     span_s = unix_seconds(call.input.since), unix_seconds(call.input.until)
-    return HistoryReply(
-        await call.worker.read(past_positions, call.site.name, call.path["device"], *span_s, call.input.limit)
-    )
+    page = await call.worker.read(past_positions, call.site.name, call.path["device"], *span_s, call.input.limit)
+    return HistoryReply(page.positions)
 
 
 async def events(call: Call) -> EventsReply:

@@ -12,7 +12,7 @@ from radiofix.serving.http.asgi import Content
 from radiofix.serving.http.calls import ADMINS, READERS, Call, Route, ServerCall
 from radiofix.store import plans
 from radiofix.store.evidence import SurveyMap, dataset_hash, load_evidence
-from radiofix.store.live.replay import Replay, sample_history
+from radiofix.store.live.history import Replay, sample_history
 from radiofix.store.plans import Floor, Placement, Plan
 from radiofix.store.sites import Site, create_site, site_exists, site_names, site_or_new
 from radiofix.store.zones import draw_zones, remove_zone

@@ -1,20 +1,24 @@
 """Running a survey: its collectors and tags, tapped visits, coverage, and what the checks said."""
 
 import asyncio
+import time
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from radiofix.errors import InputError
 from radiofix.serving.http.asgi import Content
 from radiofix.serving.http.calls import ADMINS, READERS, Call, Route
+from radiofix.serving.launch.invitations import Invitation, issue_invitation
 from radiofix.serving.routes.coverage import Suggestion, suggest
 from radiofix.serving.routes.data_docs import data_docs_page
-from radiofix.serving.tapping import discover_for, waiting_visits, with_stored_scans
 from radiofix.store import collectors as fleet
-from radiofix.store.collectors import CollectorStatus, Invitation
+from radiofix.store.collectors import CollectorStatus
 from radiofix.store.evidence import Checkup, Comparison, SurveyMap, load_evidence
-from radiofix.store.visits import site_orders, store_visit
+from radiofix.store.sites import change_site
+from radiofix.store.tags import enrol_tag, enrolled_tags, remove_tag
+from radiofix.store.visits import store_tapped_visit, waiting_visits
 from radiofix.types.scans import Name
 from radiofix.types.visits import Visit, VisitReply
 
@@ -50,13 +54,13 @@ class CoverageReply(Struct):
 
 async def collectors(call: Call) -> CollectorsReply:
     """Each collector's last contact, backlog, rate and problems; and the enrolled tags."""
-    orders = await call.worker.read(site_orders, call.site.name, None)
-    return CollectorsReply(await call.worker.read(fleet.list_collectors, call.site.name), orders.tags)
+    tags = await call.worker.read(enrolled_tags, call.site.name)
+    return CollectorsReply(await call.worker.read(fleet.list_collectors, call.site.name), tags)
 
 
 async def invite(call: Call) -> Invitation:
     """Issue a code that enrols one collector. A code for a name in use replaces that collector."""
-    return await call.on_site(fleet.issue_invitation, call.input.name, call.input.fixed, call.input.minutes)
+    return await call.on_site(issue_invitation, call.input.name, call.input.fixed, call.input.minutes)
 
 
 async def revoke(call: Call) -> CollectorsReply:
@@ -67,27 +71,28 @@ async def revoke(call: Call) -> CollectorsReply:
 
 async def add_tag(call: Call) -> CollectorsReply:
     """Have the fixed collectors listen for a tag."""
-    await call.worker.write(fleet.enrol_tag, call.site.name, call.input.id, call.input.device)
+    await call.worker.write(enrol_tag, call.site.name, call.input.id, call.input.device)
     return await collectors(call)
 
 
 async def delete_tag(call: Call) -> CollectorsReply:
     """Stop listening for a tag."""
-    await call.worker.write(fleet.remove_tag, call.site.name, call.path["id"])
+    await call.worker.write(remove_tag, call.site.name, call.path["id"])
     return await collectors(call)
 
 
 async def discovery(call: Call) -> DiscoveryReply:
     """Have the carried collectors keep new steady senders for a while. Those in a tapped visit become anchors."""
-    return DiscoveryReply(await call.on_site(discover_for, call.input.minutes))
+    until_s = time.time() + 60 * call.input.minutes
+    await call.on_site(change_site, lambda site: replace(site, discover_until_s=until_s))
+    return DiscoveryReply(until_s)
 
 
 async def tap(call: Call) -> VisitReply:
     """Store a visit from its waypoints alone. What the server has from that device and time is what it heard."""
     if call.input.scans is not None:
         raise InputError("A tapped visit has no `scans`. Send one that has them to `visits`.")
-    visit = await call.worker.read(with_stored_scans, call.site.name, call.input)
-    return await call.worker.write(store_visit, call.site.name, visit, call.grant)
+    return await call.worker.write(store_tapped_visit, call.site.name, call.input, call.grant)
 
 
 async def coverage(call: Call) -> CoverageReply:

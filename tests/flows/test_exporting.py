@@ -43,7 +43,7 @@ def test_positions_and_history_leave_as_csv_parquet_and_geojson(settings, tmp_pa
                 " VALUES (?, 'tied', '=1+1', ?, 0, '{}', ?)",
                 row,
             )
-        database.execute("INSERT INTO devices VALUES ('tied', '=1+1', 2, 2)")
+        database.execute("INSERT INTO devices (site, device, seq, seen_s) VALUES ('tied', '=1+1', 2, 2)")
         for name in ("all.csv", "all.parquet", "all.geojson"):
             assert write_tables(history_tables(database, TIED, None, 0, 9), tmp_path / name, TIED) == 2
         assert write_tables(latest_tables(database, TIED, None), tmp_path / "now.csv", TIED) == 1

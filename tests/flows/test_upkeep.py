@@ -171,6 +171,7 @@ def test_a_successor_counts_as_the_anchor_it_replaced(office, office_model, tmp_
 
 def test_an_alert_that_cannot_be_delivered_is_sent_later_in_order(home, webhook):
     site, webhook.failures = Site(name="hooked", webhook=webhook.url), 1
+    create_site(home, site)
     for alerts in ([Alert("hooked", "drift", "first")], [Alert("hooked", "drift", "second")], []):
         send_alerts(home, site, *alerts)
     assert [message["text"] for message in webhook.messages] == ["first", "first", "second"]

@@ -42,9 +42,11 @@ def test_scans_and_readings_with_truth_are_taken_once_and_bad_ones_hold_nothing_
     recorder.record([ScansJob("lab", [DeviceScan(device="live", rssi={"a": -50.0})], 0)])
     assert not uploads_waiting(settings, "lab")
     recorder.database.execute("INSERT INTO ignored_anchors VALUES ('lab', 'phone')")
-    recorder.record([ScansJob("lab", [*walk("cart", 1000), *walk("cart", 5000), *walk("millimetres", 0, 1000)], 0)])
+    recorder.record(
+        [ScansJob("lab", [*walk("cart", 1000), *walk("cart", 5000), *walk("millimetres", 0, 1000)], time.time())]
+    )
     readings = [Reading(receiver="b", device="tag", time=n / 2, rssi=-70.0, truth=Truth(3, 3)) for n in range(7)]
-    Joiner(recorder).record([ReadingsJob("lab", readings, 0)])
+    Joiner(recorder).record([ReadingsJob("lab", readings, time.time())])
     assert uploads_waiting(settings, "lab")
 
     (note,) = ingest_uploads(settings, "lab").notes
@@ -60,7 +62,9 @@ def test_scans_and_readings_with_truth_are_taken_once_and_bad_ones_hold_nothing_
 def test_a_visit_of_a_tag_waits_for_a_receiver_that_is_behind(settings, recorder):
     database, start_s = recorder.database, time.time() // 1 - 60
     grant = create_token(database, Role.COLLECTOR)[1]
-    database.execute("INSERT INTO collectors VALUES ('lab', 'late', true, ?, ?, ?, NULL)", (grant.id, start_s, start_s))
+    database.execute(
+        "INSERT INTO collectors VALUES ('lab', 'late', true, ?, ?, ?, NULL, NULL)", (grant.id, start_s, start_s)
+    )
 
     def upload(receiver):
         readings = [Reading(receiver=receiver, device="tag", time=start_s + n, rssi=-70.0) for n in range(-5, 15)]

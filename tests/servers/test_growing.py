@@ -163,7 +163,7 @@ def test_a_home_of_format_1_opens_whole_in_another_folder(single):
 
 def test_a_backup_is_private_and_stamped_and_damage_to_it_is_found(backup, tmp_path):
     assert not backup.load.failures
-    assert (backup.folder.stat().st_mode & 0o777, verified(backup.folder).format_version) == (0o700, 1)
+    assert (backup.folder.stat().st_mode & 0o777, verified(backup.folder).format_version) == (0o700, 2)
     copy = shutil.copytree(backup.folder, tmp_path / "copy")
     next(copy.rglob("model.onnx")).write_bytes(b"rot")
     with pytest.raises(InputError, match=r"damaged.*model\.onnx"):

@@ -119,7 +119,7 @@ def test_silent_devices_are_stale_and_a_future_clock_does_not_pin_one(api, scans
     api("scans", {"scans": [{"device": "a/b", "rssi": rssi}]})
     live, old = api("devices").json()["devices"]
     assert (live["status"], live["time"] < 9e9, old["status"], old["time"]) == ("ok", True, "stale", 1577836800)
-    assert len(api("devices/a%2Fb/history?until=8e9").json()["positions"]) == 1
+    assert len(api("devices/a%2Fb/history?until=8e9").json()["positions"]) == 2
 
 
 def test_concurrent_requests_share_a_batch_and_a_bad_one_fails_alone(api, scans, monkeypatch):

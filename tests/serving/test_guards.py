@@ -160,7 +160,7 @@ def test_scans_do_not_expire_by_default_where_the_settings_of_their_site_are_out
         api("scans", scans("old"), site=site)
     database = api.worker.recorder.database
     database.execute("UPDATE scans SET received_s = received_s - 31 * 86400")
-    shutil.rmtree(api.settings.home / "sites")
+    database.execute("DELETE FROM sites")
     start_api()  # as a Bento of `office`
     eventually(lambda: not database.execute("SELECT 1 FROM scans WHERE site = 'office'").fetchall())
     time.sleep(0.2)

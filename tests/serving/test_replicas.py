@@ -13,7 +13,7 @@ from radiofix.db.locks import lock
 from radiofix.db.snapshots import copy_tables
 from radiofix.errors import RefusedError
 from radiofix.serving.live.changes import ValkeyChanges
-from radiofix.serving.live.latest import Board
+from radiofix.serving.live.latest import LatestPositions
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, save_site
 
@@ -44,7 +44,7 @@ def replica(settings, start_api):
 def test_a_stream_reads_only_the_devices_that_another_replica_announced(replica, settings, monkeypatch):
     monkeypatch.setattr("radiofix.serving.live.latest.TRUST_S", 1e9)
     with closing(ValkeyChanges(settings.valkey_url)) as changes, closing(connect(settings)) as database:
-        board = Board(changes)
+        board = LatestPositions(changes)
 
         def shown():
             return {position.device: position.time for position in board.refresh(database, SITE)}
@@ -52,7 +52,9 @@ def test_a_stream_reads_only_the_devices_that_another_replica_announced(replica,
         until(lambda: changes.take("office") is not None and replica.worker.changes.take("office") is not None)
         replica("scans", scan("a", time=1))
         until(lambda: shown() == {"a": 1})
-        database.execute("INSERT INTO devices SELECT site, 'unannounced', seq, seen_s FROM devices")
+        database.execute(
+            "INSERT INTO devices (site, device, seq, seen_s) SELECT site, 'unannounced', seq, seen_s FROM devices"
+        )
         replica("scans", scan("b", time=2))
         until(lambda: shown() == {"a": 1, "b": 2})
         replica("devices/b", method="DELETE")
@@ -61,7 +63,7 @@ def test_a_stream_reads_only_the_devices_that_another_replica_announced(replica,
 
 def test_without_valkey_streams_miss_nothing_and_after_postgresql_restarts_scans_are_stored(replica, settings, stores):
     with closing(connect(settings)) as database, lock(settings, "duties") as held:
-        board = Board(replica.worker.changes)
+        board = LatestPositions(replica.worker.changes)
         board.refresh(database, SITE)
         try:
             stores.control("stop", "valkey")

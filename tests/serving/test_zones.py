@@ -11,11 +11,10 @@ import pytest
 from radiofix.cli import zone as command
 from radiofix.db.connections import connect
 from radiofix.errors import InputError
-from radiofix.runtime.webhooks import signing_secret
 from radiofix.serving.live.presence import Presence
 from radiofix.simulation.office import office_radio
 from radiofix.store.live.retention import expire
-from radiofix.store.sites import Site, load_site, save_site
+from radiofix.store.sites import Site, load_site, save_site, signing_secret
 from radiofix.types.geography import Tie
 from radiofix.types.scans import Position
 from radiofix.types.zones import Zone, ZoneMap
@@ -95,7 +94,7 @@ def test_events_reach_a_webhook_signed_in_order_and_once_with_two_workers(api, s
     crossings = [("enter", "west"), ("leave", "west"), ("enter", "east"), ("leave", "east")]
     assert [(event["event"], event["zone"]) for event in events] == crossings
     assert webhook.messages == [events[0], *events]
-    key = base64.b64decode(signing_secret(api.settings, "office").removeprefix("whsec_"))
+    key = base64.b64decode(signing_secret(api.worker.recorder.database, "office").removeprefix("whsec_"))
     for headers, body in webhook.calls:
         signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.{body.decode()}".encode()
         assert headers["webhook-signature"] == "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
@@ -110,16 +109,14 @@ def test_events_presence_and_lessons_go_with_the_scans(settings, start_api, how)
     api = start_api()
     api("scans", {"scans": [{"device": "cart", "rssi": {}}]})
     with closing(connect(settings)) as database:
-        database.execute(
-            "INSERT INTO events VALUES (1, 'office', 'cart', 'enter', 'lab', 5, 0, ?, false, false)", [time.time()]
-        )
+        database.execute("INSERT INTO events VALUES (1, 'office', 'cart', 'enter', 'lab', 5, 0, ?)", [time.time()])
         database.execute("INSERT INTO presence VALUES ('office', 'cart', 1, true, '{}')")
-        database.execute("INSERT INTO lessons VALUES ('office', 'cart', 'lab', 5)")
+        database.execute("INSERT INTO learning_tags VALUES ('office', 'cart', 'lab', 5)")
         if how == "erased":
             api("devices/cart", method="DELETE")
         else:
             expire(database, msgspec.structs.replace(site, keep_scans_days=1e-12))
-        for table in ("events", "presence", "lessons"):
+        for table in ("events", "presence", "learning_tags"):
             assert not database.execute(f"SELECT * FROM {table}").fetchall()
 
 

@@ -7,11 +7,10 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Engine, NullPool, create_engine, event
 
-from radiofix.db.connections import Database
+from radiofix.db.connections import DATABASE_FORMAT, Database
 from radiofix.db.locks import lock
 from radiofix.db.sqlite import Sqlite
 from radiofix.settings import Settings
-from radiofix.store.files import FORMAT_VERSION
 
 _one_at_a_time = threading.Lock()  # Alembic keeps the running migration in globals
 
@@ -23,7 +22,8 @@ def engine(settings: Settings) -> Engine:
 
         options = {"poolclass": NullPool, "isolation_level": "REPEATABLE READ"}
         return create_engine("postgresql+psycopg://", creator=lambda: open_postgres(url), **options)
-    made = create_engine("sqlite://", creator=lambda: Sqlite(settings.folder() / "radiofix.db"), poolclass=NullPool)
+    path = settings.folder() / "radiofix.db"
+    made = create_engine("sqlite://", creator=lambda: Sqlite(path, newest_format=DATABASE_FORMAT), poolclass=NullPool)
     event.listen(made, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))  # sqlite3 leaves it out
     return made
 
@@ -31,11 +31,11 @@ def engine(settings: Settings) -> Engine:
 def migrate(settings: Settings, database: Database) -> None:
     """All at once or not at all."""
     with _one_at_a_time, lock(settings, "migration"), engine(settings).begin() as connection:
-        if (found := database.format_version()) == FORMAT_VERSION:
+        if (found := database.format_version()) == DATABASE_FORMAT:
             return
-        config = Config(attributes={"connection": connection})
+        config = Config(attributes={"connection": connection, "settings": settings, "earlier_format": found})
         config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         command.stamp(config, str(found or "base"))  # SQLite has its version in the file's header
         command.upgrade(config, "head")
         if not settings.database_url:
-            connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT_VERSION}")
+            connection.exec_driver_sql(f"PRAGMA user_version = {DATABASE_FORMAT}")

@@ -1,15 +1,26 @@
-"""Where devices are and were, read from the stored scans."""
+"""Each device's latest scan, and what else is kept from one of its requests to the next."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-import msgspec
-
-from radiofix.db.connections import Database
-from radiofix.store.sites import Site
+from radiofix.db.connections import Database, upsert
+from radiofix.store.live.packing import to_position
+from radiofix.store.live.scans import ScanRow
 from radiofix.types.scans import DevicePosition
+from radiofix.types.sites import Site
+
+DeviceKey = tuple[str, str]  # site and name
+
+
+class Device(NamedTuple):
+    seq: int = 0  # of its latest scan
+    seen_s: float = 0.0  # that scan's time
+    received_s: float = 0.0  # when anything last came of it, however old
+    clock: bytes | None = None
+    sender: str | None = None  # the token that has sent all its scans,
+    sender_seq: int = 0  # from this one on
 
 
 class Latest(NamedTuple):
@@ -19,13 +30,37 @@ class Latest(NamedTuple):
     seen_s: float
 
 
+_SELECT = f"SELECT {', '.join(Device._fields)} FROM devices WHERE site = ? AND device = ?"
+_SAVE = upsert("devices", "site device", " ".join(Device._fields))
+
+
+def read_devices(database: Database, keys: Collection[DeviceKey]) -> dict[DeviceKey, Device]:
+    """One that is new has the defaults."""
+    found = database.each(_SELECT, list(keys))
+    return {key: Device._make(rows[0]) if rows else Device() for key, rows in zip(keys, found, strict=True)}
+
+
+def save_devices(database: Database, devices: Mapping[DeviceKey, Device]) -> None:
+    database.executemany(_SAVE, [key + device for key, device in devices.items() if device.seq])
+
+
+def count_devices(database: Database, site: str) -> int:
+    return int(database.execute("SELECT count(*) FROM devices WHERE site = ?", (site,)).fetchone()[0])
+
+
+def recent_devices(database: Database, site: str, limit: int = 1 << 62, since_s: float = 0.0) -> list[str]:
+    """Those from which anything has been received since then, the most recent first."""
+    query = "SELECT device FROM devices WHERE site = ? AND received_s >= ? ORDER BY seq DESC LIMIT ?"
+    return [name for (name,) in database.execute(query, (site, since_s, limit))]
+
+
 def latest_rows(database: Database, site: str, devices: Iterable[str] | None = None) -> list[Latest]:
-    query = "SELECT d.device, s.time_s, s.position, d.seen_s FROM devices d JOIN scans s USING (seq) WHERE d.site = ?"
-    if devices is None:
-        rows = database.execute(f"{query} ORDER BY d.device", (site,)).fetchall()
-    else:
-        rows = list(chain(*database.each(f"{query} AND d.device = ?", [(site, device) for device in devices])))
-    return list(map(Latest._make, rows))
+    return list(map(Latest._make, _with_scans(database, "s.device, s.time_s, s.position, d.seen_s", site, devices)))
+
+
+def latest_scan_rows(database: Database, site: str, devices: Iterable[str] | None = None) -> list[ScanRow]:
+    columns = ", ".join(f"s.{name}" for name in ScanRow._fields)
+    return list(map(ScanRow._make, _with_scans(database, columns, site, devices)))
 
 
 def aged(row: Latest, site: Site, now_s: float) -> bool:
@@ -33,7 +68,7 @@ def aged(row: Latest, site: Site, now_s: float) -> bool:
 
 
 def latest_positions(database: Database, site: Site) -> list[DevicePosition]:
-    """A device that has been silent for too long keeps its last position, with the status `stale`."""
+    """A device whose latest scan is too old keeps its position, with the status `stale`."""
     positions, now_s = [], time.time()
     for row in latest_rows(database, site.name):
         positions.append(to_position(*row[:3]))
@@ -42,16 +77,8 @@ def latest_positions(database: Database, site: Site) -> list[DevicePosition]:
     return positions
 
 
-def past_positions(
-    database: Database, site: str, device: str, since_s: float, until_s: float, limit: int
-) -> list[DevicePosition]:
-    rows = database.execute(
-        "SELECT device, time_s, position FROM scans WHERE site = ? AND device = ? AND time_s BETWEEN ? AND ?"
-        " ORDER BY time_s DESC, seq DESC LIMIT ?",
-        (site, device, since_s, until_s, limit),
-    ).fetchall()
-    return [to_position(*row) for row in reversed(rows)]
-
-
-def to_position(device: str, time_s: float, stored: bytes) -> DevicePosition:
-    return DevicePosition(device=device, time=time_s, **msgspec.json.decode(stored))
+def _with_scans(database: Database, columns: str, site: str, devices: Iterable[str] | None) -> Iterable[tuple]:
+    query = f"SELECT {columns} FROM devices d JOIN scans s USING (seq) WHERE d.site = ?"
+    if devices is None:
+        return database.execute(f"{query} ORDER BY d.device", (site,)).fetchall()
+    return chain(*database.each(f"{query} AND d.device = ?", [(site, device) for device in devices]))

@@ -6,16 +6,21 @@ from collections.abc import Iterator
 import msgspec
 
 from radiofix.db.connections import Database, among, transaction
-from radiofix.store.sites import Site
-from radiofix.types.visits import Visit
+from radiofix.store.live import readings, scans
+from radiofix.store.live.packing import unpack_position
+from radiofix.store.live.readings import ReadingRow
+from radiofix.store.live.scans import ScanRow
+from radiofix.store.live.truth import Source, taken_up_to
+from radiofix.store.refused import erase_refused, expire_refused, refused_rows
+from radiofix.store.sites import change_site, find_site
+from radiofix.store.visits import device_visits, erase_visits, expire_visits, visits_to_ingest
+from radiofix.types.sites import Site
 
-CHUNK = 2_000  # rows at a time, so that the API never waits long to write
-_LOGS = ("scans", "readings", "events")
-_EXPORTS = {
-    "scan": ("scans", "id", "time_s", "received_s", "rssi", "truth", "position"),
-    "reading": ("readings", "id", "time_s", "received_s", "receiver", "rssi", "truth"),
-    "event": ("events", "time_s", "received_s", "event", "zone", "dwell_s"),
-}
+CHUNK = 1_000  # rows at a time, so that the API never waits long to write
+DAY_S = 86_400
+BY_DEVICE = ("devices", "presence", "outbox", "tags", "learning_tags")  # small tables with a row or a few of a device
+
+Record = dict[str, object]
 
 
 class Removed(msgspec.Struct, frozen=True):
@@ -27,82 +32,101 @@ class Removed(msgspec.Struct, frozen=True):
         return f"{self.scans:,} scans, {self.readings:,} readings and {self.visits:,} survey visits"
 
 
-def export_device(database: Database, site: str, device: str) -> Iterator[list[dict[str, object]]]:
+def export_device(database: Database, site: str, device: str) -> Iterator[list[Record]]:
     """Everything stored of a device, a page at a time. No read stays open between pages."""
-    for kind, (table, *columns) in _EXPORTS.items():
-        query = (
-            f"SELECT time_s, seq, {', '.join(columns)} FROM {table} WHERE site = ? AND device = ?"
-            " AND (time_s, seq) > (?, ?) ORDER BY time_s, seq LIMIT ?"
-        )
-        after = (-1e99, 0)
-        while rows := database.execute(query, (site, device, *after, CHUNK)).fetchall():
-            after = rows[-1][:2]
-            names = [column.removesuffix("_s") for column in columns]
-            yield [{"kind": kind, **dict(zip(names, map(_json, row[2:]), strict=True))} for row in rows]
-    for visit in _visits(database, site, device):
-        yield [{"kind": "visit", **visit}]
-    for kind, table, column in (("presence", "presence", "state"), ("lesson", "lessons", "zone")):
+    for rows in _pages(database, "scans", scans.COLUMNS, site, device):
+        yield [_scan_record(ScanRow._make(row)) for row in rows]
+    for rows in _pages(database, "readings", readings.COLUMNS, site, device):
+        yield [_reading_record(ReadingRow._make(row)) for row in rows]
+    for rows in _pages(database, "events", "time_s, received_s, event, zone, dwell_s", site, device):
+        yield [
+            dict(zip(("kind", "time", "received", "event", "zone", "dwell"), ("event", *row), strict=True))
+            for row in rows
+        ]
+    for visit in device_visits(database, site, device):
+        yield [{"kind": "visit", **msgspec.to_builtins(visit)}]
+    for path, refused in refused_rows(database.settings, site, device).items():
+        yield [{"kind": "refused", "file": path.name, **row} for row in refused]
+    for kind, table, column in (("presence", "presence", "state"), ("lesson", "learning_tags", "zone")):
         query = f"SELECT {column} FROM {table} WHERE site = ? AND device = ?"
         for (value,) in database.execute(query, (site, device)).fetchall():
-            yield [{"kind": kind, column: _json(value)}]
+            yield [{"kind": kind, column: msgspec.Raw(value) if isinstance(value, bytes) else value}]
 
 
 def erase_device(database: Database, site: str, device: str) -> Removed:
     """In SQLite the bytes are overwritten, in the database and in its log."""
-    scans, readings, _ = (_remove(database, site, table, "device = ?2", device) for table in _LOGS)
+    scan_count, reading_count, _ = (
+        remove_rows(database, site, table, "device = ?", device) for table in ("scans", "readings", "events")
+    )
     with transaction(database, site):
-        visits = [(site, visit["id"]) for visit in _visits(database, site, device)]
-        database.executemany("DELETE FROM visits WHERE site = ? AND id = ?", visits)
-        for table in ("tags", "lessons", "presence"):
+        visits = erase_visits(database, site, device)
+        for table in BY_DEVICE:
             database.execute(f"DELETE FROM {table} WHERE site = ? AND device = ?", (site, device))
+    erase_refused(database.settings, site, device)
+    if (found := find_site(database, site)) and found.without_device(device) != found:
+        change_site(database.settings, site, lambda stored: stored.without_device(device))
     database.scrub()
-    return Removed(scans, readings, len(visits))
+    return Removed(scan_count, reading_count, visits)
 
 
 def expire(database: Database, site: Site) -> Removed:
     """Remove what was received too long ago, except surveys that training has yet to take in."""
-    name, before_s = site.name, time.time() - site.keep_scans_days * 86_400
+    name, before_s = site.name, time.time() - site.keep_scans_days * DAY_S
+    needed_s = min((one.visit.start_s for one in visits_to_ingest(database, name)), default=1e99)
 
-    def old(table: str) -> str:
-        # Rows are numbered in the order of receipt, so the old ones end where the first recent one stands.
-        query = f"SELECT seq FROM {table} WHERE received_s >= ? ORDER BY seq LIMIT 1"
-        [end] = database.execute(query, (before_s,)).fetchone() or [1 << 62]
-        taken = f"coalesce((SELECT seq FROM taken_truth WHERE site = ?1 AND source = '{table}'), 0)"
-        return f"seq < {end} AND received_s < ?2 AND (truth IS NULL OR seq <= {taken})"
+    def remove_old(table: Source) -> int:
+        condition = "received_s < ? AND time_s < ? AND (truth IS NULL OR seq <= ?)"
+        return remove_rows(database, name, table, condition, before_s, needed_s, taken_up_to(database, name, table))
 
-    waiting = database.execute("SELECT visit FROM visits WHERE site = ? AND state = 'waiting'", (name,))
-    needed_s = min((msgspec.json.decode(text, type=Visit).start_s for (text,) in waiting), default=1e99)
-    scans = _remove(database, name, "scans NOT INDEXED", old("scans"), before_s)
-    readings = _remove(database, name, "readings NOT INDEXED", f"{old('readings')} AND time_s < ?3", before_s, needed_s)
-    _remove(database, name, "events NOT INDEXED", "received_s < ?2", before_s)
+    scan_count, reading_count = remove_old("scans"), remove_old("readings")
+    remove_rows(database, name, "events", "received_s < ?", before_s)
+    expire_refused(database.settings, name, before_s)
     with transaction(database, name):
-        database.execute("DELETE FROM lessons WHERE site = ? AND until_s < ?", (name, time.time()))
+        database.execute("DELETE FROM learning_tags WHERE site = ? AND until_s < ?", (name, time.time()))
+        database.execute("DELETE FROM receivers WHERE site = ? AND received_s < ?", (name, before_s))
+        database.execute("DELETE FROM outbox WHERE site = ? AND created_s < ?", (name, before_s))
         query = "DELETE FROM presence WHERE site = ?1 AND device NOT IN (SELECT device FROM devices WHERE site = ?1)"
         database.execute(query, (name,))
-        query = "DELETE FROM visits WHERE site = ? AND received_s < ? AND state != 'waiting'"
-        return Removed(scans, readings, database.execute(query, (name, before_s)).rowcount)
+        return Removed(scan_count, reading_count, expire_visits(database, name, before_s))
 
 
-def _remove(database: Database, site: str, source: str, condition: str, *values: object) -> int:
-    """`source` is a table, with or without a hint for the planner."""
-    table, count = source.split()[0], 0
-    rows = f"SELECT seq FROM {source} WHERE site = ?1 AND {condition} LIMIT {CHUNK}"
-    while True:
+def remove_rows(database: Database, site: str, table: str, condition: str, *values: object) -> int:
+    """The rows are found before the write lock is taken, and go a few at a time."""
+    index = f" INDEXED BY {table}_by_receipt" if condition.startswith("received_s") else ""
+    query, count = f"SELECT seq FROM {table}{index} WHERE site = ? AND {condition} LIMIT {CHUNK}", 0
+    while seqs := [seq for (seq,) in database.execute(query, (site, *values)).fetchall()]:
         with transaction(database, site):
-            gone = database.execute(f"DELETE FROM {table} WHERE seq IN ({rows}) RETURNING seq", (site, *values))
-            seqs = [seq for (seq,) in gone]
-            if table == "scans" and seqs:
-                database.execute(f"DELETE FROM devices WHERE site = ? AND seq {among(seqs)}", (site,))
-        count += len(seqs)
-        if len(seqs) < CHUNK:
-            return count
+            gone = database.execute(f"DELETE FROM {table} WHERE seq {among(seqs)} RETURNING device, seq").fetchall()
+            if table == "scans":
+                query_latest = "DELETE FROM devices WHERE site = ? AND device = ? AND seq = ?"
+                database.executemany(query_latest, [(site, *row) for row in gone])
+        count += len(gone)
         time.sleep(0.01)  # SQLite's lock has no queue, so other writers need a gap to get it
+    return count
 
 
-def _visits(database: Database, site: str, device: str) -> list[dict[str, object]]:
-    rows = database.execute("SELECT visit FROM visits WHERE site = ? AND visit IS NOT NULL", (site,))
-    return [visit for (text,) in rows if (visit := msgspec.json.decode(text)).get("device") == device]
+def _pages(database: Database, table: str, columns: str, site: str, device: str) -> Iterator[list[tuple]]:
+    query = (
+        f"SELECT time_s, seq, {columns} FROM {table} WHERE site = ? AND device = ?"
+        " AND (time_s, seq) > (?, ?) ORDER BY time_s, seq LIMIT ?"
+    )
+    after = (-1e99, 0)
+    while rows := database.execute(query, (site, device, *after, CHUNK)).fetchall():
+        after = rows[-1][:2]
+        yield [row[2:] for row in rows]
 
 
-def _json(value: object) -> object:
-    return msgspec.Raw(value) if isinstance(value, bytes) else value
+def _scan_record(row: ScanRow) -> Record:
+    said = {
+        "kind": "scan",
+        "id": row.id,
+        "time": row.time_s,
+        "received": row.received_s,
+        **msgspec.to_builtins(row.scan),
+    }
+    return said | {"truth": row.truth and msgspec.Raw(row.truth), "position": unpack_position(row.position)}
+
+
+def _reading_record(row: ReadingRow) -> Record:
+    said = {"kind": "reading", "id": row.id, "time": row.time_s, "received": row.received_s}
+    return said | {"receiver": row.receiver, "rssi": row.rssi, "truth": row.truth and msgspec.Raw(row.truth)}

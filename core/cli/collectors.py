@@ -9,33 +9,11 @@ import typer
 from radiofix.cli.output import AsJson, SiteName, show, table
 from radiofix.db.connections import Database, connect, transaction
 from radiofix.settings import Settings
-from radiofix.store.collectors import (
-    enrol_tag,
-    issue_invitation,
-    list_collectors,
-    remove_tag,
-    revoke_collector,
-    usable_name,
-)
+from radiofix.store.anchors import allow_anchor, found_anchors, ignore_anchor, ignored_anchors
+from radiofix.store.collectors import list_collectors, revoke_collector
 from radiofix.store.sites import load_site
-from radiofix.types.scans import anchor_id
-
-
-def invite(
-    site: SiteName,
-    name: Annotated[str | None, typer.Option(help="The collector's name.  [default: the Pi's host name]")] = None,
-    fixed: Annotated[bool, typer.Option("--fixed", help="It stays put and hears tags; else it is carried.")] = False,
-    minutes: Annotated[float, typer.Option(min=0, max=1440, help="How long the code lasts.")] = 15,
-    as_json: AsJson = False,
-) -> None:
-    """Issue a code that enrols one collector. A code for a name in use replaces that collector."""
-    settings = Settings.load()
-    invitation = issue_invitation(settings, load_site(settings, site).name, name, fixed, minutes)
-    url, code = invitation.url, invitation.code
-    text = f"Within {minutes:g} minutes, run this on the Pi:\n  radiofix enrol {url or 'https://SERVER:3000'} {code}"
-    if url is None or url.startswith("http:"):
-        text += "\nPis can reach the server once it runs with `radiofix up --host 0.0.0.0`."
-    show(invitation, text, as_json)
+from radiofix.store.tags import enrol_tag, enrolled_tags, remove_tag
+from radiofix.types.scans import usable_name
 
 
 def collectors(
@@ -76,7 +54,7 @@ def tags(
             enrol_tag(database, site, tag, device)
         for tag in remove or ():
             remove_tag(database, site, tag)
-        rows = database.execute("SELECT id, device FROM tags WHERE site = ? ORDER BY id", (site,)).fetchall()
+        rows = enrolled_tags(database, site).items()
     text = table(["id", "device"], rows) if rows else f"No tags yet. Run `radiofix tags {site} --add ID`."
     show([{"id": tag, "device": device} for tag, device in rows], text, as_json)
 
@@ -92,14 +70,10 @@ def discovered(
     """List the anchors that uploaded surveys found, or ignore one that moves."""
     with _database(site) as database, transaction(database, site):
         for anchor in ignore or ():
-            query = "INSERT INTO ignored_anchors VALUES (?, ?) ON CONFLICT DO NOTHING"
-            database.execute(query, (site, anchor_id(usable_name(anchor))))
+            ignore_anchor(database, site, usable_name(anchor))
         for anchor in allow or ():
-            database.execute("DELETE FROM ignored_anchors WHERE site = ? AND anchor = ?", (site, anchor_id(anchor)))
-        visits = dict(database.execute("SELECT anchor, count(*) FROM anchors WHERE site = ? GROUP BY anchor", (site,)))
-        ignored = {
-            anchor for (anchor,) in database.execute("SELECT anchor FROM ignored_anchors WHERE site = ?", (site,))
-        }
+            allow_anchor(database, site, anchor)
+        visits, ignored = found_anchors(database, site), ignored_anchors(database, site)
     found = [
         {"id": one, "visits": visits.get(one, 0), "ignored": one in ignored} for one in sorted({*visits, *ignored})
     ]

@@ -1,0 +1,136 @@
+"""Stored scans, each with its position. Their times are on the server's clock."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from radiofix.db.connections import Database, among
+from radiofix.store.live.packing import unpack_scan
+from radiofix.types.scans import LATEST_TIME_S, Scan, Truth
+
+Window = list[tuple[int, float]]  # the `seq` and time of its scans, newest first
+
+
+class ScanRow(NamedTuple):
+    seq: int
+    device: str
+    id: str | None
+    time_s: float
+    received_s: float
+    rssi: bytes  # packed, as the position is
+    truth: bytes | None
+    position: bytes
+    bin_s: float | None  # the width of its bin, if it was joined from readings
+
+    @property
+    def scan(self) -> Scan:
+        return unpack_scan(self.rssi, self.time_s)
+
+    @property
+    def known_truth(self) -> Truth:
+        return msgspec.json.decode(self.truth or b"{}", type=Truth)
+
+
+class NewScan(NamedTuple):
+    site: str
+    device: str
+    id: str | None
+    time_s: float
+    received_s: float
+    rssi: bytes
+    truth: bytes | None = None
+    bin_s: float | None = None
+
+
+COLUMNS = ", ".join(ScanRow._fields)
+_OF_DEVICE = "site = ? AND device = ?"
+_JOINED = f"{_OF_DEVICE} AND time_s BETWEEN ? AND ? AND bin_s IS NOT NULL"
+_INSERT = (
+    f"INSERT INTO scans ({', '.join(NewScan._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+    " ON CONFLICT DO NOTHING RETURNING seq"
+)
+# In two parts, each a range of the index, or many scans of one time would each walk past all the others.
+_WINDOW = (
+    "SELECT seq, time_s FROM scans WHERE site = ?1 AND device = ?2 AND time_s = ?4 AND seq <= ?5 UNION ALL"
+    " SELECT seq, time_s FROM scans WHERE site = ?1 AND device = ?2 AND time_s >= ?3 AND time_s < ?4"
+    " ORDER BY time_s DESC, seq DESC LIMIT ?6"
+)
+
+
+def add_scans(database: Database, scans: Sequence[NewScan]) -> list[int | None]:
+    """The `seq` of each, or None if the device's id is already stored."""
+    return [found[0][0] if found else None for found in database.each(_INSERT, scans)]
+
+
+def set_positions(database: Database, positions: Iterable[tuple[bytes, int]]) -> None:
+    """Pairs of a packed position and its scan's `seq`."""
+    database.executemany("UPDATE scans SET position = ? WHERE seq = ?", positions)
+
+
+def shift_scans(database: Database, site: str, device: str, received_since_s: float, by_s: float) -> list[ScanRow]:
+    """Move the times of what the device itself has sent since then. Gives those scans, oldest first."""
+    query = (
+        "UPDATE scans INDEXED BY scans_by_receipt SET time_s = time_s + ?"
+        f" WHERE {_OF_DEVICE} AND received_s >= ? AND bin_s IS NULL RETURNING {COLUMNS}"
+    )
+    return _in_order(map(ScanRow._make, database.execute(query, (by_s, site, device, received_since_s)).fetchall()))
+
+
+def windows(database: Database, keys: Sequence[tuple[str, str, float, float, int, int]]) -> list[Window]:
+    """Each key is a site, a device, the earliest time, the time and `seq` of the last scan, and how many to give."""
+    return database.each(_WINDOW, keys)
+
+
+def scans_by_seq(database: Database, seqs: Collection[int]) -> list[ScanRow]:
+    return _rows(database, f"seq {among(seqs)}") if seqs else []
+
+
+def scan_by_id(database: Database, site: str, device: str, scan_id: str) -> ScanRow | None:
+    return next(iter(_rows(database, f"{_OF_DEVICE} AND id = ?", site, device, scan_id)), None)
+
+
+def scans_between(database: Database, site: str, device: str, since_s: float, until_s: float) -> list[ScanRow]:
+    """Oldest first."""
+    return _rows(
+        database, f"{_OF_DEVICE} AND time_s BETWEEN ? AND ? ORDER BY time_s, seq", site, device, since_s, until_s
+    )
+
+
+def latest_scans(
+    database: Database, site: str, device: str, count: int, until_s: float = LATEST_TIME_S
+) -> list[ScanRow]:
+    """The device's latest up to then, oldest first."""
+    condition = f"{_OF_DEVICE} AND time_s <= ? ORDER BY time_s DESC, seq DESC LIMIT ?"
+    return _rows(database, condition, site, device, until_s, count)[::-1]
+
+
+def scans_with_truth(database: Database, site: str, after_seq: int, limit: int = 1 << 62) -> list[ScanRow]:
+    return _rows(database, "site = ? AND truth IS NOT NULL AND seq > ? ORDER BY seq LIMIT ?", site, after_seq, limit)
+
+
+def joined_scans(
+    database: Database, site: str, device: str, since_s: float, until_s: float, limit: int = 1 << 62
+) -> list[ScanRow]:
+    """Those that were joined from readings, oldest first."""
+    return _rows(database, f"{_JOINED} ORDER BY time_s LIMIT ?", site, device, since_s, until_s, limit)
+
+
+def remove_joined_scan(database: Database, site: str, device: str, start_s: float) -> None:
+    database.execute(f"DELETE FROM scans WHERE {_JOINED}", (site, device, start_s, start_s))
+
+
+def remove_other_bins(
+    database: Database, site: str, device: str, since_s: float, until_s: float, bin_s: float
+) -> list[tuple[float, float]]:
+    """Remove the joined scans whose bins are not this wide. Gives the start and width of each."""
+    query = f"DELETE FROM scans WHERE {_JOINED} AND bin_s != ? RETURNING time_s, bin_s"
+    return database.execute(query, (site, device, since_s, until_s, bin_s)).fetchall()
+
+
+def _rows(database: Database, condition: str, *values: object) -> list[ScanRow]:
+    return list(map(ScanRow._make, database.execute(f"SELECT {COLUMNS} FROM scans WHERE {condition}", values)))
+
+
+def _in_order(rows: Iterable[ScanRow]) -> list[ScanRow]:
+    return sorted(rows, key=lambda row: (row.time_s, row.seq))

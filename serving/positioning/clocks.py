@@ -1,0 +1,144 @@
+"""What a sender's clock means. Every stored time is on the server's clock, and everything else is derived from that.
+
+A sender that says when it sent a request is corrected by the difference. For any other, there is only the lag from its
+newest time to the request's receipt. Nothing is heard in the future, so a negative lag shows a clock that is ahead. A
+long lag is a clock that is behind, or a backlog: the first keeps its lag as time passes, and the second catches up.
+Until that shows, the times are stored as given, and they are moved once it does.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+SLACK_S = 1.0  # a clock that seems off by less may only be the network's delay
+DEVICE_LAG_S = 10.0  # a WiFi scan takes seconds, so a device with this lag is still taken at its word
+RECEIVER_LAG_S = 3.0  # less, since its readings must fall into the same bins as the other receivers'
+PACE = 0.3  # a clock that keeps time advances between two requests as the server's does, within this share
+STEADY_STEPS, STEADY_S = 2, 1.0  # for so many requests in a row, and for so long
+GAP_S = 120.0  # two missed scans of a throttled phone; past it, earlier times are no longer moved
+DOUBT_S = 600.0  # nor are those that came longer ago than this
+JUMP_S = 3600.0  # times further apart than this within one request may come from before and after a jump
+NEVER_SET_S = 946_684_800.0  # the year 2000: a clock before it has been reset
+
+
+class Clock(Struct, frozen=True, array_like=True, gc=False):
+    """What is known of one sender's clock. It is stored as a list, so a new field goes last."""
+
+    offset_s: float = 0.0  # added to its times
+    newest_s: float = 0.0  # the newest time in its latest request, as it gave it
+    received_s: float = 0.0  # of that request
+    on_time: bool = False  # whether that request had the lag that the offset leads one to expect
+    doubt_since_s: float | None = None  # what was received from then on may yet be moved
+    least_lag_s: float = 0.0  # since then
+    steady_steps: int = 0
+    steady_s: float = 0.0
+
+
+pack_clock, _decode = msgpack.Encoder().encode, msgpack.Decoder(Clock).decode
+
+
+def unpack_clock(packed: bytes | None) -> Clock:
+    return _decode(packed) if packed else Clock()
+
+
+class Shift(NamedTuple):
+    """The times that were received since then are wrong, and need this added."""
+
+    received_since_s: float
+    by_s: float
+
+
+class Corrected(NamedTuple):
+    clock: Clock
+    times_s: list[float]
+    shifts: list[Shift]  # of what was stored before
+
+
+def correct(
+    clock: Clock, times_s: Sequence[float], received_s: float, sent_s: float | None, usual_lag_s: float
+) -> Corrected:
+    """One request's times from one sender, on the server's clock."""
+    corrected, shifts = list(times_s), []
+    for stretch in _stretches(times_s):
+        given_s = [times_s[index] for index in stretch]
+        newest_s = max(given_s)
+        if sent_s is not None and newest_s <= sent_s + SLACK_S:
+            clock = Clock(_stated_offset_s(clock, received_s - sent_s), newest_s, received_s, on_time=True)
+        else:
+            clock, shift = _inferred(clock, min(given_s), newest_s, received_s, usual_lag_s)
+            if shift:
+                shifts.append(shift)
+        if clock.offset_s:
+            for index in stretch:
+                corrected[index] = max(round(times_s[index] + clock.offset_s, 3), 0.0)
+    return Corrected(clock, corrected, shifts)
+
+
+def _stretches(times_s: Sequence[float]) -> list[Sequence[int]]:
+    """The indices of the times that belong together, in the order in which they were sent."""
+    if max(times_s) - min(times_s) <= JUMP_S:
+        return [range(len(times_s))]
+    order = sorted(range(len(times_s)), key=times_s.__getitem__)
+    stretches = [[order[0]]]
+    for before, index in pairwise(order):
+        if times_s[index] - times_s[before] > JUMP_S:
+            stretches.append([])
+        stretches[-1].append(index)
+    return sorted(stretches, key=max)
+
+
+def _stated_offset_s(clock: Clock, behind_s: float) -> float:
+    """The offset in use is kept where it will do, so that the network's jitter does not reach the times."""
+    for offset_s in (0.0, clock.offset_s):
+        if abs(behind_s - offset_s) <= SLACK_S:
+            return offset_s
+    return round(behind_s, 3)
+
+
+def _inferred(
+    clock: Clock, oldest_s: float, newest_s: float, received_s: float, usual_lag_s: float
+) -> tuple[Clock, Shift | None]:
+    lag_s, elapsed_s = received_s - newest_s, received_s - clock.received_s
+    delay_s = lag_s - clock.offset_s
+    on_time = -SLACK_S <= delay_s <= (2 * SLACK_S if clock.offset_s else usual_lag_s)
+    if on_time and clock.on_time:
+        return Clock(clock.offset_s, newest_s, received_s, on_time=True), None
+
+    def offset_for(lag_s: float) -> float:
+        return 0.0 if -SLACK_S <= lag_s <= usual_lag_s else round(lag_s, 3)
+
+    fresh = Clock(clock.offset_s, newest_s, received_s, on_time, received_s, lag_s)
+    since_s = clock.doubt_since_s
+    if since_s is None or elapsed_s > GAP_S or received_s - since_s > DOUBT_S or abs(oldest_s - clock.newest_s) > GAP_S:
+        since_s = None
+    if on_time:
+        return replace(fresh, doubt_since_s=since_s or received_s), None
+
+    if delay_s < 0:  # it is further ahead than was thought
+        ahead = replace(fresh, offset_s=offset_for(lag_s))
+        # If these would land among the earlier ones, it did not jump: those were a backlog, and are placed too late.
+        if since_s and oldest_s + ahead.offset_s < clock.newest_s + clock.offset_s:
+            return replace(ahead, doubt_since_s=since_s), Shift(since_s, ahead.offset_s - clock.offset_s)
+        return ahead, None
+
+    went_back_s = clock.newest_s - newest_s
+    was_reset = went_back_s > usual_lag_s and newest_s < NEVER_SET_S <= clock.newest_s + clock.offset_s
+    was_set_right = went_back_s > 0 and not offset_for(lag_s)
+    if was_reset or was_set_right:
+        return replace(fresh, offset_s=offset_for(lag_s)), None
+    if clock.offset_s < -JUMP_S and went_back_s > -clock.offset_s / 2:  # a time far ahead was a passing fault
+        return replace(fresh, offset_s=min(offset_for(lag_s), 0.0)), None
+
+    if since_s is None or clock.on_time:
+        return fresh, None
+    late = replace(fresh, doubt_since_s=since_s, least_lag_s=min(lag_s, clock.least_lag_s))
+    if abs(-went_back_s - elapsed_s) >= PACE * elapsed_s:
+        return late, None
+    late = replace(late, steady_steps=clock.steady_steps + 1, steady_s=clock.steady_s + elapsed_s)
+    if late.steady_steps < STEADY_STEPS or late.steady_s < STEADY_S:
+        return late, None
+    offset_s = offset_for(late.least_lag_s)
+    return Clock(offset_s, newest_s, received_s, on_time=True), Shift(since_s, offset_s - clock.offset_s)
