@@ -121,6 +121,12 @@ class Position(Struct, kw_only=True, gc=False):
     moving: bool | None = None
 
 
+# Those of its fields that hold one plain value, and so make the columns of a table.
+POSITION_COLUMNS = tuple(
+    name for name in Position.__struct_fields__ if name not in ("model", "zones", "latitude", "longitude")
+)
+
+
 class DevicePosition(Position, kw_only=True):
     device: str
     time: float

@@ -104,7 +104,7 @@ def _collectors() -> None:
 def _installation() -> None:
     table("installation", "key", *columns(key=TEXT, value=TEXT))
     if context.config.attributes["earlier_format"] or any(_site_folders()):
-        _insert("installation", key="former", value='[""]')  # its Prefect deployments have no prefix
+        _insert("installation", key="prefect", value="")  # its Prefect deployments have no prefix
 
 
 def _site_folders() -> Iterator[Stored]:
