@@ -13,6 +13,7 @@ from radiofix.flows.readers import read_survey
 from radiofix.flows.readers.hints import Hints
 from radiofix.models.evaluation.metrics import Metrics, measure
 from radiofix.models.inference.locator import Estimates, Locator
+from radiofix.models.inference.stillness import steadied_tracks
 from radiofix.models.inference.zoning import in_zones
 from radiofix.models.tracks import Tracks
 from radiofix.store.sites import Site
@@ -50,4 +51,6 @@ def locate_files(
     tracks, first = to_tracks(readings, locator.card.bin_s)
     origin = readings[["file", "line", "device"]].take(first).reset_index(drop=True)
     estimates = locator.follow(tracks, hindsight=hindsight)
+    if not hindsight:
+        estimates = steadied_tracks(estimates, tracks)
     return Located(tracks, in_zones(estimates, ZoneMap(site.zones)) if site and site.zones else estimates, origin)
