@@ -29,7 +29,7 @@ ALARM = 12.0  # the evidence of movement that ends a stay; each kind counts abov
 NOVELTY_ALLOWED, NOVELTY_WEIGHT = 0.6, 1.5  # a reading, above the stay's own mean
 SHIFT_ALLOWED, SHIFT_WEIGHT = 1.7, 0.7  # an anchor
 DISTANCE_ALLOWED, DRIFT_ALLOWED, DISTANCE_WEIGHT = 0.6, 0.4, 7.0
-DOUBT_ALLOWED, DOUBT_WEIGHT = 0.85, 40.0  # the share of its probability that the stay's floor and zone have lost
+DOUBT_ALLOWED, DOUBT_WEIGHT = 0.85, 90.0  # the share of its probability that the stay's floor and zone have lost
 RECENT_SHARE, NOVELTY_MEMORY = 0.25, 0.98  # of the newest estimate in the recent mean; of the past in the novelty
 FULL_WINDOW = 40  # scans; earlier estimates of a stay count for less, since their windows reach back before it
 DEAD_BAND = 0.25  # the position that is shown stays until the mean is this far from it
@@ -112,7 +112,7 @@ def steadied_tracks(estimates: Estimates, tracks: Tracks) -> Estimates:
 
 def step(stay: Stay | None, time_s: float, rssi: Mapping[str, float | None], estimate: Estimate) -> Stay:
     """The stay after one more scan. While its `moving` is False, its `shown_m` is the device's position."""
-    losses, at_m, time_s = losses_db(rssi), estimate.xyz_m, round(time_s, 3)  # files keep milliseconds
+    losses, at_m, time_s = losses_db(rssi), estimate.xyz_m, round(float(time_s), 3)  # files keep milliseconds
     stay = stay or Stay(time_s, None, b"", at_m, at_m, at_m)
     changes, stay.links = compare(stay.links, losses)
     distance_m = math.dist(at_m, stay.mean_m) if stay.scans else 0.0
