@@ -11,7 +11,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from radiofix.db.connections import Database, connect
 from radiofix.serving.champions import Champions
 from radiofix.serving.http.access import Access
-from radiofix.serving.http.limits import MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
+from radiofix.serving.http.limits import MAX_EXPORTS, MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
 from radiofix.serving.live.background import Background, keep_running
 from radiofix.serving.live.changes import Changes, ValkeyChanges
 from radiofix.serving.live.latest import LatestPositions
@@ -38,11 +38,12 @@ class Worker:
         self.settings, self.registry = settings, registry
         self.picture_turn = asyncio.Lock()  # a plan takes up to 200 MB to decode
         self.champions = Champions(settings, registry)
-        on_the_loop = connect(settings)  # for single look-ups by key
-        self.access, self.devices = Access(settings, on_the_loop, self.champions), DeviceLimit(on_the_loop)
+        look_ups = connect(settings)
+        self.access, self.devices = Access(settings, look_ups, self.champions), DeviceLimit(look_ups)
         self.rates = Rates(settings.rate_limit)
         self.bodies, self._queued = Allowance(MAX_HELD_BYTES, OVERLOADED), Allowance(MAX_WAITING, OVERLOADED)
         self.streams = Allowance(MAX_STREAMS, f"{MAX_STREAMS} streams are open, which is the limit. Close one.")
+        self.exports = Allowance(MAX_EXPORTS, f"{MAX_EXPORTS} exports are under way, which is the limit. Wait for one.")
         # Writes wait for the disk and long reads would hold up requests, so each has a thread and a connection.
         self.writer, self._reader = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "reader")
         self._reading = connect(settings)
@@ -92,6 +93,7 @@ class Worker:
         self.champions.stop()
         for thread in (self.writer, self._reader, self.model_thread):
             thread.shutdown()
+        self.access.close()
         self.changes.close()
         for database in (self._reading, self.recorder.database):
             database.close()

@@ -1,159 +1,120 @@
-"""The ASGI middleware that answers the API's routes, ahead of BentoML's own request handling."""
+"""The API as an ASGI app, ahead of BentoML's own request handling: Litestar, and a short cut for the busiest routes."""
 
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import lru_cache, partial
+from collections.abc import Awaitable, Callable
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote
 
-from radiofix.db.connections import FAILURES
-from radiofix.errors import ApiError, InputError, NotFoundError, RefusedError, UnreachableError
+import msgspec
+from litestar import Litestar, Response, get
+
 from radiofix.serving import monitoring
-from radiofix.serving.http.asgi import (
-    Message,
-    Receive,
-    Request,
-    Send,
-    send_body,
-    send_content,
-    send_json,
-    send_problem,
-    send_stream,
-)
-from radiofix.serving.http.calls import NOBODY, READERS, Call, Route, ServerCall
+from radiofix.serving.http.asgi import Message, Receive, Send
+from radiofix.serving.http.limits import Share
 from radiofix.serving.http.openapi import openapi_document
 from radiofix.serving.http.pages import PAGES
+from radiofix.serving.http.problems import problem_response, route_name
+from radiofix.serving.http.requests import ApiRequest
+from radiofix.serving.http.routing import READERS, Route
 from radiofix.serving.integrations import find3
-from radiofix.serving.monitoring import log
-from radiofix.serving.routes.positions import ROUTES
+from radiofix.serving.routes import ROUTES
 from radiofix.serving.state import Worker
 
 HEALTH_PATHS = ("/readyz", "/livez", "/healthz")  # all that BentoML itself gets to answer
-OPENAPI_PATHS = ("/openapi.json", "/docs.json")  # the second is where BentoML's users look
-OPEN_BODY_BYTES = 4096  # all that is read for a route with no site, of which some take no token
-_STATUSES: dict[type, int] = {InputError: 422, NotFoundError: 404, RefusedError: 409}
-_PATTERNS = [  # a `page` alone may lie in folders
-    (re.compile(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", route.full_path.replace("{page}", "(?P<page>.+)"))), route)
-    for route in (*ROUTES, *PAGES)
-]
+_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff", "referrer-policy": "same-origin"}
+_FAST_ROUTES = {(route.method, route.path): route for route in ROUTES if route.fast}
+_SITE_PATH = re.compile(r"/v1/sites/([^/]+)/(\w+)")
+_encoder = msgspec.json.Encoder()
 
 
 class Api:
     def __init__(self, app: Callable[[Message, Receive, Send], Awaitable[None]], start: Callable[[], Worker]) -> None:
-        self._bentoml = app
+        self._bentoml, self._litestar = app, _litestar()
         self._worker = start()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        scope["worker"] = self._worker
         if scope["type"] == "lifespan":
             await self._bentoml(scope, receive, send)
             self._worker.close()
-        elif scope["type"] != "http":
-            if scope["path"].startswith(find3.PREFIX):
-                await find3.Exchange(self._worker, Request(scope, receive, {}, self._worker.bodies)).socket(send)
-            else:
-                await send({"type": "websocket.close"})
+        elif scope["type"] == "websocket":
+            await self._litestar(scope, receive, send)
         elif scope["path"] in HEALTH_PATHS:
             await self._bentoml(scope, receive, send)
-        elif scope["path"] in OPENAPI_PATHS:
-            await send_json(send, openapi_document())
         else:
-            await self._measured(Request(scope, receive, dict(scope["headers"]), self._worker.bodies), send)
+            started_s, memory = time.perf_counter(), Share(self._worker.bodies)
+            scope["memory"], scope["shares"] = memory, [memory]
+            try:
+                if not scope["query_string"] and (found := _fast_route(scope["method"], scope["raw_path"])):
+                    status = await _answer_fast(*found, scope, receive, send)
+                else:
+                    status = await self._answer(scope, receive, send)
+            finally:
+                for share in scope["shares"]:
+                    share.release()
+            monitoring.requests(route_name(scope), status).observe(time.perf_counter() - started_s)
 
-    async def _measured(self, request: Request, send: Send) -> None:
-        started_s, name, status = time.perf_counter(), "other", 200
-        try:
-            if request.scope["path"] == "/metrics":
-                self._worker.access.grant(request.authorization, READERS, None)
-                return await send_body(send, monitoring.metrics_text(), monitoring.METRICS_MEDIA)
-            if found := _match(request.scope["method"], request.scope["raw_path"]):
-                name = found[0].handle.__name__
-                await self._answer(*found, request, send)
-            else:
-                name = "find3"
-                status = await find3.Exchange(self._worker, request).answer(send)
-        except Exception as error:
-            problem = _as_problem(error, name)
-            status = problem.status
-            await send_problem(send, problem)
-        finally:
-            request.release()
-        monitoring.requests(name, status).observe(time.perf_counter() - started_s)
+    async def _answer(self, scope: Message, receive: Receive, send: Send) -> int:
+        statuses = []
 
-    async def _answer(self, route: Route, path: dict[str, str], request: Request, send: Send) -> None:
-        worker = self._worker
-        if "site" not in path:
-            return await self._answer_for_server(route, path, request, send)
-        grant = worker.access.grant(request.authorization, route.roles, path["site"])
-        worker.rates.admit(grant.id)
-        call = Call(worker, grant, worker.access.site(path["site"]), path, None)
-        if route.input:
-            call.input = await request.read(route.input)
-        answer: Any = route.handle(call)
-        if route.stream is None:
-            return await (send_content if route.media else send_json)(send, await answer)
-        check_token = partial(worker.access.grant, request.authorization, route.roles, path["site"])
-        with worker.streams.held():
-            await send_stream(send, _while_wanted(answer, request, check_token), route.stream)
+        async def send_and_note(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                statuses.append(message["status"])
+            await send(message)
 
-    async def _answer_for_server(self, route: Route, path: dict[str, str], request: Request, send: Send) -> None:
-        grant = NOBODY
-        if route.roles:
-            grant = self._worker.access.allow(request.authorization, route.roles)
-            self._worker.rates.admit(grant.id)
-        body = await request.read(route.input, OPEN_BODY_BYTES) if route.input else None
-        answer: Any = route.handle(ServerCall(self._worker, grant, request, path, body))
-        await (send_content if route.media else send_json)(send, await answer)
+        # Routes are matched on the path as it was escaped, so that a device's name may hold a slash.
+        scope["path"], scope["route_name"] = scope["raw_path"].decode("latin-1"), "other"
+        await self._litestar(scope, receive, send_and_note)
+        return statuses[0]
 
 
-@lru_cache(256)
-def _match(method: str, raw_path: bytes) -> tuple[Route, dict[str, str]] | None:
-    """On the path as it was escaped, so that a device's name may hold a slash. None is FIND3's protocol."""
-    if raw_path.startswith(find3.PREFIX.encode()):
-        return None
-    allowed = []
-    for pattern, route in _PATTERNS:
-        if found := pattern.fullmatch(raw_path.decode("latin-1")):
-            if route.method == method:
-                return route, {name: unquote(value) for name, value in found.groupdict().items()}
-            allowed.append(route.method)
-    if allowed:
-        raise ApiError(405, f"This path takes {' or '.join(allowed)}.")
-    raise ApiError(404, "There is no such path. /openapi.json lists them.")
-
-
-def _as_problem(error: Exception, route: str) -> ApiError:
-    if isinstance(error, ApiError):
-        return error
-    if status := next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None):
-        return ApiError(status, str(error))
-    if isinstance(error, UnreachableError):
-        return ApiError(503, f"{error} Send the request again.")
-    if isinstance(error, FAILURES):
-        log.error("The database failed: %s", error, extra={"fields": {"route": route}})
-        return ApiError(503, f"The database failed: {error}. Send the request again.")
-    log.error("A request failed", exc_info=error, extra={"fields": {"route": route}})
-    return ApiError(500, "The server failed. Its log has the cause.")
-
-
-async def _while_wanted(
-    batches: AsyncIterator[list[Any]], request: Request, check_token: Callable[[], object]
-) -> AsyncIterator[list[Any]]:
-    """End a stream when its reader leaves or its token is revoked."""
-
-    async def left() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
-    leaving = asyncio.create_task(left())
+async def _answer_fast(route: Route, site: str, scope: Message, receive: Receive, send: Send) -> int:
+    """The same handler and guards as through Litestar, whose layers would cost more than the model does."""
+    scope["route_name"] = route.handle.__name__
+    request = ApiRequest(scope, receive, send)
     try:
-        async for batch in batches:
-            check_token()
-            if leaving.done():
-                return
-            yield batch
-    except ApiError:
-        return
-    finally:
-        leaving.cancel()
+        await request.admit(route.roles, site)
+        body = _encoder.encode(await route.handle(request, await request.decode(route.data_type)))
+    except Exception as error:
+        response = problem_response(request, error).to_asgi_response(None, request)
+        await response(scope, receive, send)
+        return response.status_code
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+    return 200
+
+
+@lru_cache(1024)
+def _fast_route(method: str, raw_path: bytes) -> tuple[Route, str] | None:
+    if (found := _SITE_PATH.fullmatch(raw_path.decode("latin-1"))) and (route := _FAST_ROUTES.get((method, found[2]))):
+        return route, unquote(found[1])
+    return None
+
+
+@cache
+def _litestar() -> Litestar:
+    return Litestar(
+        [*(route.handler() for route in (*ROUTES, *PAGES)), find3.router, openapi, metrics],
+        request_class=ApiRequest,
+        exception_handlers={Exception: problem_response},
+        response_headers=_HEADERS,
+        openapi_config=None,
+        logging_config=None,
+        debug=False,
+    )
+
+
+@get(["/openapi.json", "/docs.json"])  # the second is where BentoML's users look
+async def openapi() -> dict[str, Any]:
+    return await asyncio.to_thread(openapi_document)
+
+
+@get("/metrics")
+async def metrics(request: ApiRequest) -> Response[bytes]:
+    await request.admit(READERS, None)
+    request.require_all_sites()
+    return Response(await asyncio.to_thread(monitoring.metrics_text), media_type=monitoring.METRICS_MEDIA)

@@ -11,6 +11,7 @@ from radiofix.store.sites import Site
 
 MAX_HELD_BYTES = 48 << 20  # of request bodies at once; decoded, they take about ten times as much
 MAX_STREAMS = 200
+MAX_EXPORTS = 8  # each has a database connection
 
 
 class Rates:
@@ -48,6 +49,23 @@ class Allowance:
             self.taken -= 1
 
 
+class Share:
+    """What one request has taken of an allowance."""
+
+    __slots__ = ("_allowance", "taken")
+
+    def __init__(self, allowance: Allowance) -> None:
+        self._allowance, self.taken = allowance, 0
+
+    def take(self, amount: int) -> None:
+        self._allowance.take(amount)
+        self.taken += amount
+
+    def release(self) -> None:
+        self._allowance.taken -= self.taken
+        self.taken = 0
+
+
 class DeviceLimit:
     """Counting a site's devices is slow, so an upper bound is kept, and they are counted only when it is too high."""
 
@@ -55,18 +73,25 @@ class DeviceLimit:
         self._database = database
         self._at_most: dict[str, int] = {}
 
-    def admit(self, site: Site, devices: Collection[str]) -> None:
+    def surely_has_room(self, site: Site, devices: Collection[str]) -> bool:
+        """Admits them if the bound allows it, and never reads the database."""
         at_most = self._at_most.get(site.name, site.max_devices) + len(devices)
-        if at_most > site.max_devices:
-            known = read_devices(self._database, [(site.name, device) for device in devices])
-            new = sum(not device.seq for device in known.values())
-            if not new and site.name in self._at_most:
-                return
-            at_most = new + count_devices(self._database, site.name)
-            if new and at_most > site.max_devices:
-                raise ApiError(
-                    422,
-                    f"A new `device` would pass the site's limit of {site.max_devices:,}. Erase some, or raise it with "
-                    f"`radiofix site set {site.name} max_devices=...`.",
-                )
-        self._at_most[site.name] = at_most
+        if at_most <= site.max_devices:
+            self._at_most[site.name] = at_most
+        return at_most <= site.max_devices
+
+    def admit(self, site: Site, devices: Collection[str]) -> None:
+        if self.surely_has_room(site, devices):
+            return
+        known = read_devices(self._database, [(site.name, device) for device in devices])
+        new = sum(not device.seq for device in known.values())
+        if not new and site.name in self._at_most:
+            return
+        count = new + count_devices(self._database, site.name)
+        if new and count > site.max_devices:
+            raise ApiError(
+                422,
+                f"A new `device` would pass the site's limit of {site.max_devices:,}. Erase some, or raise it with "
+                f"`radiofix site set {site.name} max_devices=...`.",
+            )
+        self._at_most[site.name] = count

@@ -6,29 +6,35 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
+from litestar import Response
+from litestar.params import FromPath
+
 from radiofix.errors import ApiError
-from radiofix.serving.http.asgi import Content
-from radiofix.serving.http.calls import Route, ServerCall
+from radiofix.serving.http.requests import ApiRequest
+from radiofix.serving.http.routing import Route
 
 CONSOLE_FOLDER = Path(__file__).parents[1] / "console"
 _MEDIA = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _POLICY = (
-    b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self';"
-    b" base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self';"
+    " base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 
 
-async def page(call: ServerCall) -> Content:
-    if (path := _files().get(call.path.get("page", "index.html"))) is None:
+async def index(request: ApiRequest) -> Response[bytes]:
+    return await page(request, "/index.html")
+
+
+async def page(request: ApiRequest, page: FromPath[str]) -> Response[bytes]:
+    if (path := _files().get(page.removeprefix("/"))) is None:
         raise ApiError(404, "The console has no such file.")
     content, packed, tag = _read(path)
-    headers = [(b"content-security-policy", _POLICY), (b"etag", tag), (b"vary", b"accept-encoding")]
-    media = f"{_MEDIA[path.suffix]}; charset=utf-8"
-    if call.request.headers.get(b"if-none-match") == tag:
-        return Content(b"", media, headers, cache="no-cache", status=304)
-    if b"gzip" in call.request.headers.get(b"accept-encoding", b""):
-        return Content(packed, media, [*headers, (b"content-encoding", b"gzip")], cache="no-cache")
-    return Content(content, media, headers, cache="no-cache")
+    headers = {"content-security-policy": _POLICY, "etag": tag, "vary": "accept-encoding", "cache-control": "no-cache"}
+    if request.headers.get("if-none-match") == tag:
+        return Response(b"", status_code=304, headers=headers)
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        content, headers["content-encoding"] = packed, "gzip"
+    return Response(content, media_type=_MEDIA[path.suffix], headers=headers)
 
 
 @cache
@@ -40,9 +46,9 @@ def _files() -> dict[str, Path]:
 
 
 @cache
-def _read(path: Path) -> tuple[bytes, bytes, bytes]:
+def _read(path: Path) -> tuple[bytes, bytes, str]:
     content = path.read_bytes()
-    return content, gzip.compress(content, 6), b'W/"%s"' % hashlib.sha256(content).hexdigest()[:16].encode()
+    return content, gzip.compress(content, 6), f'W/"{hashlib.sha256(content).hexdigest()[:16]}"'
 
 
-PAGES = [Route("GET", path, (), page, bytes, media="*/*") for path in ("/", "/console/{page}")]
+PAGES = [Route("GET", "/", (), index), Route("GET", "/console/{page}", (), page)]

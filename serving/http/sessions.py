@@ -1,4 +1,4 @@
-"""A browser's session is its token in a cookie that scripts cannot read. The server keeps nothing of it."""
+"""A browser's session is a secret in a cookie that scripts cannot read. It stands for the token that signed in."""
 
 import base64
 import hashlib
@@ -10,22 +10,30 @@ from cryptography.fernet import Fernet
 
 from radiofix.db.connections import Database
 from radiofix.errors import ApiError
+from radiofix.store.sessions import add_session, find_session
 from radiofix.store.sign_in_links import add_link, use_link
 
 CONSOLE_HEADER = b"x-radiofix-console"  # another site's page cannot send it, since the API grants no CORS
 LINK_S = 600.0
+SESSION_S = 365 * 86400.0  # a screen on a wall stays signed in; other browsers drop the cookie when they close
 
 Headers = Mapping[bytes, bytes]
 
 
-def cookie_authorization(method: str, headers: Headers) -> bytes:
-    """The cookie's token as an Authorization header, or nothing if there is no cookie."""
+def cookie_secret(headers: Headers) -> str | None:
     for cookie in headers.get(b"cookie", b"").split(b";"):
-        name, _, token = cookie.strip().partition(b"=")
+        name, _, secret = cookie.strip().partition(b"=")
         if name == _cookie_name(headers):
-            require_console(method, headers)
-            return b"Bearer " + token
-    return b""
+            return secret.decode("latin-1")
+    return None
+
+
+def cookie_authorization(method: str, headers: Headers) -> bytes:
+    """The session as an Authorization header, or nothing if there is no cookie."""
+    if (secret := cookie_secret(headers)) is None:
+        return b""
+    require_console(method, headers)
+    return f"Session {secret}".encode("latin-1")
 
 
 def require_console(method: str, headers: Headers) -> None:
@@ -36,11 +44,28 @@ def require_console(method: str, headers: Headers) -> None:
         raise ApiError(403, "A change through a session needs the header `X-Radiofix-Console`.")
 
 
-def set_cookie(token: str | None, scheme: str, headers: Headers) -> tuple[bytes, bytes]:
-    """With no token, the header that signs out. The path keeps the cookie from MLflow and Prefect on the same host."""
+def set_cookie(secret: str | None, scheme: str, headers: Headers) -> dict[str, str]:
+    """With no secret, the header that signs out. The path keeps the cookie from MLflow and Prefect on the same host."""
     secure = scheme == "https" or headers.get(b"origin", b"").startswith(b"https:")  # the second is behind a proxy
-    flags = "; Path=/v1; HttpOnly; SameSite=Strict" + "; Secure" * secure + "; Max-Age=0" * (token is None)
-    return b"set-cookie", _cookie_name(headers) + f"={token or ''}{flags}".encode("latin-1")
+    parts = [f"{_cookie_name(headers).decode()}={secret or ''}", "Path=/v1", "HttpOnly", "SameSite=Strict"]
+    if secure:
+        parts.append("Secure")
+    if secret is None:
+        parts.append("Max-Age=0")
+    return {"set-cookie": "; ".join(parts)}
+
+
+def start_session(database: Database, token: str) -> str:
+    """Gives the cookie's secret."""
+    secret = secrets.token_urlsafe(24)
+    add_session(database, secret, _seal(secret).encrypt(token.encode()).decode(), time.time() + SESSION_S)
+    return secret
+
+
+def session_token(database: Database, secret: str) -> str:
+    if (sealed := find_session(database, secret)) is None:
+        raise ApiError(401, "This session has ended. Sign in again.")
+    return _seal(secret).decrypt(sealed).decode()
 
 
 def issue_link(database: Database, token: str) -> str:

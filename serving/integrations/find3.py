@@ -4,30 +4,33 @@ import asyncio
 import re
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 import msgspec
+from litestar import Response, Router, WebSocket, get, post, websocket
+from litestar.exceptions import WebSocketDisconnect
+from litestar.params import FromPath, FromQuery
+from litestar.status_codes import WS_1008_POLICY_VIOLATION
 
 from radiofix.db.connections import Database
 from radiofix.errors import ApiError, InputError
-from radiofix.serving.http.asgi import Request, Send, send_body
-from radiofix.serving.http.calls import READERS, SENDERS, Call
-from radiofix.serving.routes import collectors as collector_routes
+from radiofix.serving.http.problems import as_api_error
+from radiofix.serving.http.requests import ApiRequest
+from radiofix.serving.http.routing import READERS, SENDERS
 from radiofix.serving.routes import positions as routes
 from radiofix.serving.state import STREAM_POLL_S, Worker
 from radiofix.store.live.devices import latest_scan_rows
 from radiofix.store.live.packing import unpack_position
-from radiofix.store.sites import site_names
+from radiofix.store.sites import Site, site_names
 from radiofix.store.tags import LONGEST_LESSON_S, Sighting, set_lesson, to_readings
-from radiofix.store.tokens import Role
+from radiofix.store.tokens import Grant, Role
 from radiofix.types.find3 import Fingerprint
 from radiofix.types.scans import MAX_READINGS, Position, ReadingsRequest, ScansRequest
 
-PREFIX = "/find3/"
 ALL_DEVICES = "all"
 _SCAN_ID = re.compile(r"find3-(?P<token>\w+)-(?P<wifi>\d+)-.*")  # the number of WiFi readings, which come first
 
@@ -38,11 +41,6 @@ class PassiveSettings(msgspec.Struct):
     family: str
     device: str = ""
     location: str = ""
-
-
-class SocketQuery(msgspec.Struct):
-    family: str
-    device: str
 
 
 @dataclass(frozen=True)
@@ -68,166 +66,179 @@ class Located:
         return [{"location": zone, "probability": 1.0 if share is None else share} for zone, share in ranked if zone]
 
 
-class Exchange:
-    """One request or websocket. The family is the site's name."""
+@get("now")
+async def now() -> str:
+    return str(time.time_ns() // 1_000_000)
 
-    def __init__(self, worker: Worker, request: Request) -> None:
-        self.worker, self.request = worker, request
-        token, _, path = re.sub("/+", "/", request.scope["raw_path"].decode("latin-1"))[len(PREFIX) :].partition("/")
-        self.authorization, self.path = f"Bearer {token}".encode("latin-1"), path.rstrip("/")
 
-    async def answer(self, send: Send) -> int:
-        """Gives the status. As in FIND3, a body that is turned down is still a 200."""
-        status = 200
-        try:
-            self.worker.rates.admit(self.worker.access.identify(self.authorization).id)
-            reply = await self._handle()
-        except (InputError, msgspec.ValidationError) as error:
-            reply = {"success": False, "message": str(error)}
-        except ApiError as error:
-            status = 200 if error.status in (400, 422) else error.status
-            reply = {"success": False, "message": str(error)}
-        if isinstance(reply, str):
-            await send_body(send, reply.encode(), "text/plain")
-        else:
-            await send_body(send, msgspec.json.encode({"success": True, **reply}), "application/json", status)
-        return status
+@get("ping")
+async def ping() -> str:
+    return "pong"
 
-    async def socket(self, send: Send) -> None:
-        """Pushes each new position. A collector's token is told only of the scans that it sent, as by `/scans`."""
-        await self.request.receive()
-        try:
-            if self.path != "ws":
-                raise ApiError(404, "There is no such path.")
-            query = self.request.query(SocketQuery)
-            self.worker.rates.admit(self._call(query.family, tuple(Role)).grant.id)
-            with self.worker.streams.held():
-                await send({"type": "websocket.accept"})
-                await self._push(query.family, query.device.strip().lower(), send)
-        except ApiError:
-            await send({"type": "websocket.close", "code": 1008})
 
-    async def _push(self, family: str, device: str, send: Send) -> None:
-        async def left() -> None:
-            while (await self.request.receive())["type"] != "websocket.disconnect":  # the app says "Hello"
-                pass
+@post("data", status_code=200)
+async def data(request: ApiRequest) -> Reply:
+    sent: Fingerprint = await request.decode(Fingerprint)
+    await _admit(request, sent.family, SENDERS)
+    moment = f"{sent.time_ms:.0f}" if sent.time_ms else secrets.token_hex(8)
+    scan = {
+        "id": f"find3-{request.grant.id}-{len(sent.sensors.get('wifi') or ())}-{moment}",
+        "device": sent.device,
+        "time": sent.time_ms / 1000 or None,
+        "rssi": {address: dbm for _, address, dbm in sent.heard()},
+        "truth": {"zone": sent.location} if sent.location else None,
+    }
+    await routes.scans(request, msgspec.convert({"scans": [scan]}, ScansRequest))
+    return _success("inserted data")
 
+
+@post("passive", status_code=200)
+async def passive(request: ApiRequest) -> Reply:
+    sent: Fingerprint = await request.decode(Fingerprint)
+    await _admit(request, sent.family, SENDERS)
+    heard, time_s = sent.heard(), sent.time_ms / 1000 or None
+    if not sent.device or len(heard) > MAX_READINGS:
+        raise InputError(f"`d` names the scanner, which sends at most {MAX_READINGS:,} readings at a time.")
+    # The names are those of FIND3's own dumps, so that a model trained on one takes these.
+    sightings = [
+        Sighting(f"{sent.device}-{radio}", f"{radio}-{mac.lower()}", dbm, time_s, f"{time_s}-{mac}" if time_s else None)
+        for radio, mac, dbm in heard
+    ]
+    readings = await request.worker.read(to_readings, request.site, sightings)
+    await routes.readings(request, ReadingsRequest(readings))
+    return _success(f"inserted {len(readings)} fingerprints for {sent.family}")
+
+
+@post("api/v1/settings/passive", status_code=200)
+async def passive_settings(request: ApiRequest) -> Reply:
+    sent: PassiveSettings = await request.decode(PassiveSettings)
+    await _admit(request, sent.family, SENDERS)
+    device, zone = sent.device.strip().lower(), sent.location.strip().lower()
+    if not device:
+        return _success("Nothing to set: readings are pooled over as long as the scanners take.")
+    request.speak_for([device])
+    await request.worker.write(set_lesson, request.site.name, device, zone, LONGEST_LESSON_S)
+    return _success(f"Learning {zone!r} with {device}." if zone else f"Tracking {device}.")
+
+
+@get("api/v1/location/{family:str}/{device:path}")
+async def location(request: ApiRequest, family: FromPath[str], device: FromPath[str]) -> Reply:
+    found = await _located(request, family, device)
+    return _success("got location", sensors=found.sensors(family), analysis={"guesses": found.guesses()})
+
+
+@get("api/v1/location_basic/{family:str}/{device:path}")
+async def location_basic(request: ApiRequest, family: FromPath[str], device: FromPath[str]) -> Reply:
+    found = await _located(request, family, device)
+    best, seen_s = found.guesses()[0], max(round(time.time() - found.time_s), 0)
+    return _success("ok", data={"loc": best["location"], "prob": best["probability"], "seen": seen_s})
+
+
+@get("api/v1/locations/{family:str}")
+async def locations(request: ApiRequest, family: FromPath[str]) -> Reply:
+    await _admit(request, family, READERS)
+    found = [
+        {"device": one.device, "sensors": one.sensors(family), "prediction": guesses[0]}
+        for one in await request.worker.read(_latest, request.site.name, None)
+        if (guesses := one.guesses())
+    ]
+    return _success("got locations", locations=found)
+
+
+@get("api/v1/devices/{family:str}")
+async def devices(request: ApiRequest, family: FromPath[str]) -> Reply:
+    await _admit(request, family, READERS)
+    latest = await request.worker.read(_latest, request.site.name, None)
+    return _success("got devices", devices=[one.device for one in latest])
+
+
+@get("api/v1/calibrate/{family:str}")
+async def calibrate(request: ApiRequest, family: FromPath[str]) -> Reply:
+    await _admit(request, family, SENDERS)
+    name = request.site.name
+    raise InputError(f"Run `radiofix train {name}`, or have it done for you: `radiofix schedule {name} --on-data`.")
+
+
+@websocket("ws")
+async def push(socket: WebSocket[Any, Any, Any], family: FromQuery[str], device: FromQuery[str]) -> None:
+    """Pushes each new position. A collector's token is told only of the scans that it sent, as by `/scans`."""
+    worker: Worker = socket.scope["worker"]  # type: ignore[typeddict-item]
+    wanted = None if (device := device.strip().lower()) == ALL_DEVICES else device
+
+    async def left() -> None:
+        while (await socket.receive())["type"] != "websocket.disconnect":  # the app says "Hello"
+            pass
+
+    await _access(socket, family, tuple(Role))
+    with worker.streams.held():
+        await socket.accept()
         leaving, sent = asyncio.create_task(left()), set[int]()
         try:
             while not leaving.done():
-                call = self._call(family, tuple(Role))
-                latest = await self.worker.read(_latest, call.site.name, None if device == ALL_DEVICES else device)
+                grant, site = await _access(socket, family, tuple(Role))
+                latest = await worker.read(_latest, site.name, wanted)
                 for one in latest:
-                    allowed = call.grant.role in READERS or (one.id or "").startswith(f"find3-{call.grant.id}-")
+                    allowed = grant.role in READERS or (one.id or "").startswith(f"find3-{grant.id}-")
                     if allowed and one.seq not in sent and (guesses := one.guesses()):
-                        sensors = one.sensors(family)
-                        body = {
-                            "sensors": sensors,
-                            "guesses": guesses,
-                            "location": one.position.zone,
-                            "time": sensors["t"],
-                        }
-                        with suppress(OSError):  # it has just left
-                            await send({"type": "websocket.send", "text": msgspec.json.encode(body).decode()})
+                        sensors, zone = one.sensors(family), one.position.zone
+                        body = {"sensors": sensors, "guesses": guesses, "location": zone, "time": sensors["t"]}
+                        with suppress(OSError, WebSocketDisconnect):  # it has just left
+                            await socket.send_json(body)
                 sent = {one.seq for one in latest}
                 await asyncio.wait([leaving], timeout=STREAM_POLL_S)
+        except ApiError:  # its token has been revoked
+            await socket.close(WS_1008_POLICY_VIOLATION)
         finally:
             leaving.cancel()
 
-    async def _handle(self) -> Reply | str:
-        if self.path in ("now", "ping"):
-            return str(time.time_ns() // 1_000_000) if self.path == "now" else "pong"
-        for method, pattern, handle in _ROUTES:
-            if method == self.request.scope["method"] and (found := re.fullmatch(pattern, self.path)):
-                return await handle(self, *(unquote(part).strip().lower() for part in found.groups()))
-        raise ApiError(404, "radiofix does not have this part of FIND3.")
 
-    def _call(self, family: str, roles: Collection[Role], body: object = None) -> Call:
-        access, family = self.worker.access, family.strip().lower()
-        own = access.identify(self.authorization).site
-        names = [own] if own else site_names(self.worker.settings)
-        name = next((name for name in names if name.lower() == family), family)
-        grant, site = access.grant(self.authorization, roles, name), access.site(name)
-        if not site.find3:
-            raise ApiError(403, f"FIND3's protocol is off for this site. Run `radiofix site set {name} find3=true`.")
-        return Call(self.worker, grant, site, {}, body)
+async def _guard(connection: Any, _: object) -> None:
+    """Every path takes a token. Names are matched as FIND3 does: trimmed, and in lower case."""
+    path, worker = connection.path_params, connection.scope["worker"]
+    names = {name: unquote(text.removeprefix("/")).strip().lower() for name, text in path.items()}
+    connection.scope["path_params"] = names | {"token": path["token"]}
+    worker.rates.admit((await worker.access.identify(_authorization(connection))).id)
 
-    async def data(self) -> Reply:
-        sent = await self.request.json(Fingerprint)
-        call, rssi = self._call(sent.family, SENDERS), {address: dbm for _, address, dbm in sent.heard()}
-        moment = f"{sent.time_ms:.0f}" if sent.time_ms else secrets.token_hex(8)
-        scan = {
-            "id": f"find3-{call.grant.id}-{len(sent.sensors.get('wifi') or ())}-{moment}",
-            "device": sent.device,
-            "time": sent.time_ms / 1000 or None,
-            "rssi": rssi,
-            "truth": {"zone": sent.location} if sent.location else None,
-        }
-        call.input = msgspec.convert({"scans": [scan]}, ScansRequest)
-        await routes.scans(call)
-        return {"message": "inserted data"}
 
-    async def passive(self) -> Reply:
-        sent = await self.request.json(Fingerprint)
-        call, heard, time_s = self._call(sent.family, SENDERS), sent.heard(), sent.time_ms / 1000 or None
-        if not sent.device or len(heard) > MAX_READINGS:
-            raise InputError(f"`d` names the scanner, which sends at most {MAX_READINGS:,} readings at a time.")
-        # The names are those of FIND3's own dumps, so that a model trained on one takes these.
-        sightings = [
-            Sighting(
-                f"{sent.device}-{radio}", f"{radio}-{mac.lower()}", dbm, time_s, f"{time_s}-{mac}" if time_s else None
-            )
-            for radio, mac, dbm in heard
-        ]
-        call.input = ReadingsRequest(await self.worker.read(to_readings, call.site, sightings))
-        await collector_routes.readings(call)
-        return {"message": f"inserted {len(call.input.readings)} fingerprints for {sent.family}"}
+def _authorization(connection: Any) -> bytes:
+    return f"Bearer {connection.path_params['token']}".encode("latin-1")
 
-    async def passive_settings(self) -> Reply:
-        sent = await self.request.json(PassiveSettings)
-        call, device, zone = (
-            self._call(sent.family, SENDERS),
-            sent.device.strip().lower(),
-            sent.location.strip().lower(),
-        )
-        if not device:
-            return {"message": "Nothing to set: readings are pooled over as long as the scanners take."}
-        call.speak_for([device])
-        await self.worker.write(set_lesson, call.site.name, device, zone, LONGEST_LESSON_S)
-        return {"message": f"Learning {zone!r} with {device}." if zone else f"Tracking {device}."}
 
-    async def location(self, family: str, device: str) -> Reply:
-        found = await self._located(family, device)
-        return {"message": "got location", "sensors": found.sensors(family), "analysis": {"guesses": found.guesses()}}
+async def _access(connection: Any, family: str, roles: Collection[Role]) -> tuple[Grant, Site]:
+    """The family is the site's name."""
+    worker: Worker = connection.scope["worker"]
+    authorization, family = _authorization(connection), family.strip().lower()
+    own = (await worker.access.identify(authorization)).site
+    names = [own] if own else await worker.access.look_up(site_names, worker.settings)
+    name = next((name for name in names if name.lower() == family), family)
+    grant, site = await worker.access.grant(authorization, roles, name), await worker.access.site(name)
+    if not site.find3:
+        raise ApiError(403, f"FIND3's protocol is off for this site. Run `radiofix site set {name} find3=true`.")
+    return grant, site
 
-    async def location_basic(self, family: str, device: str) -> Reply:
-        found = await self._located(family, device)
-        best, seen_s = found.guesses()[0], max(round(time.time() - found.time_s), 0)
-        return {"message": "ok", "data": {"loc": best["location"], "prob": best["probability"], "seen": seen_s}}
 
-    async def locations(self, family: str) -> Reply:
-        latest = await self.worker.read(_latest, self._call(family, READERS).site.name, None)
-        found = [
-            {"device": one.device, "sensors": one.sensors(family), "prediction": guesses[0]}
-            for one in latest
-            if (guesses := one.guesses())
-        ]
-        return {"message": "got locations", "locations": found}
+async def _admit(request: ApiRequest, family: str, roles: Collection[Role]) -> None:
+    request.grant, request.site = await _access(request, family, roles)
 
-    async def devices(self, family: str) -> Reply:
-        latest = await self.worker.read(_latest, self._call(family, READERS).site.name, None)
-        return {"message": "got devices", "devices": [one.device for one in latest]}
 
-    async def calibrate(self, family: str) -> Reply:
-        name = self._call(family, SENDERS).site.name
-        raise InputError(f"Run `radiofix train {name}`, or have it done for you: `radiofix schedule {name} --on-data`.")
+def _success(message: str, **fields: object) -> Reply:
+    return {"success": True, "message": message, **fields}
 
-    async def _located(self, family: str, device: str) -> Located:
-        latest = await self.worker.read(_latest, self._call(family, READERS).site.name, device)
-        if not (latest and latest[0].guesses()):
-            cause = f"its latest scan is in no zone ({latest[0].position.status})" if latest else "it has sent no scan"
-            raise InputError(f"{device!r} has no location: {cause}.")
-        return latest[0]
+
+def _failure(_: object, error: Exception) -> Response[Reply]:
+    """As in FIND3, a body that is turned down is still a 200."""
+    status = 422 if isinstance(error, msgspec.ValidationError) else as_api_error(error, "find3").status
+    message = str(error) if status < 500 else "The server failed, or is overloaded. Send the request again."
+    return Response({"success": False, "message": message}, status_code=200 if status in (400, 422) else status)
+
+
+async def _located(request: ApiRequest, family: str, device: str) -> Located:
+    await _admit(request, family, READERS)
+    latest = await request.worker.read(_latest, request.site.name, device)
+    if not (latest and latest[0].guesses()):
+        cause = f"its latest scan is in no zone ({latest[0].position.status})" if latest else "it has sent no scan"
+        raise InputError(f"{device!r} has no location: {cause}.")
+    return latest[0]
 
 
 def _latest(database: Database, site: str, device: str | None) -> list[Located]:
@@ -237,13 +248,22 @@ def _latest(database: Database, site: str, device: str | None) -> list[Located]:
     ]
 
 
-_ROUTES: list[tuple[str, str, Callable[..., Awaitable[Reply]]]] = [
-    ("POST", "data", Exchange.data),
-    ("POST", "passive", Exchange.passive),
-    ("POST", "api/v1/settings/passive", Exchange.passive_settings),
-    ("GET", "api/v1/location/([^/]+)/(.+)", Exchange.location),
-    ("GET", "api/v1/location_basic/([^/]+)/(.+)", Exchange.location_basic),
-    ("GET", "api/v1/locations/([^/]+)", Exchange.locations),
-    ("GET", "api/v1/devices/([^/]+)", Exchange.devices),
-    ("GET", "api/v1/calibrate/([^/]+)", Exchange.calibrate),
-]
+router = Router(
+    "/find3/{token:str}",
+    route_handlers=[
+        now,
+        ping,
+        data,
+        passive,
+        passive_settings,
+        location,
+        location_basic,
+        locations,
+        devices,
+        calibrate,
+        push,
+    ],
+    guards=[_guard],
+    exception_handlers={Exception: _failure},
+    opt={"route_name": "find3"},
+)

@@ -1,1 +1,14 @@
-"""The API's routes, one module for each subject."""
+"""The API's routes. A module of routes ends in its own `ROUTES`, and has a line here."""
+
+from radiofix.serving.routes import collectors, devices, events, models, positions, sign_in, sites, surveys
+
+ROUTES = [
+    *positions.ROUTES,
+    *devices.ROUTES,
+    *events.ROUTES,
+    *collectors.ROUTES,
+    *sign_in.ROUTES,
+    *sites.ROUTES,
+    *surveys.ROUTES,
+    *models.ROUTES,
+]

@@ -3,77 +3,66 @@
 import time
 
 import msgspec
+from litestar.params import FromPath, FromQuery, JSONBody
 
-from radiofix.serving.http.calls import SENDERS, Call, Route, ServerCall
-from radiofix.serving.positioning.join import ReadingsJob
+from radiofix.serving.http.requests import ApiRequest
+from radiofix.serving.http.routing import SENDERS, Route
+from radiofix.serving.routes.positions import check_anchor_names
 from radiofix.store.collectors import record_heartbeat, redeem, site_orders
 from radiofix.store.live.readings import count_readings
 from radiofix.store.visits import store_visit, withdraw_visit
 from radiofix.types.collectors import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
-from radiofix.types.scans import ReadingsReply, ReadingsRequest, Time, anchor_id, unix_seconds
+from radiofix.types.scans import Time, unix_seconds
 from radiofix.types.visits import MAX_VISIT_S, Visit, VisitReply
 
 
-class HeardQuery(msgspec.Struct, forbid_unknown_fields=True):
-    since: Time
-
-
-async def enrol(call: ServerCall) -> EnrolReply:
+async def enrol(request: ApiRequest, data: JSONBody[EnrolRequest]) -> EnrolReply:
     """Trade the secret of an enrolment code for a collector's token, once."""
-    return await call.worker.write(redeem, call.input)
+    return await request.worker.write(redeem, data)
 
 
-async def readings(call: Call) -> ReadingsReply:
-    """Store the readings of fixed receivers durably, and join them into scans."""
-    body = call.input
-    call.speak_for(anchor_id(reading.heard_by) for reading in body.readings)
-    call.worker.devices.admit(call.site, {reading.device for reading in body.readings})
-    sent_s = None if body.sent is None else unix_seconds(body.sent)
-    return await call.worker.joining.submit(ReadingsJob(call.site.name, body.readings, time.time(), sent_s))
-
-
-async def orders(call: Call) -> OrdersReply:
+async def orders(request: ApiRequest) -> OrdersReply:
     """The anchors and tags to listen for, and the server's clock."""
-    received_s, champion = time.time(), call.worker.champions.get(call.site.name)
+    received_s, champion = time.time(), request.worker.champions.get(request.site.name)
     if champion:
         card = champion.locator.card
         scan_s = max(min(card.bin_s, card.period_s), 0.1)  # as wide as the scans that the model learned from
-        found = await call.worker.read(site_orders, call.site.name, card.anchors, scan_s)
+        found = await request.worker.read(site_orders, request.site.name, card.anchors, scan_s)
     else:
-        found = await call.worker.read(site_orders, call.site.name)
-    found = msgspec.structs.replace(found, discover=received_s < call.site.discover_until_s)
+        found = await request.worker.read(site_orders, request.site.name)
+    found = msgspec.structs.replace(found, discover=received_s < request.site.discover_until_s)
     return OrdersReply(found, received_s, time.time())
 
 
-async def heartbeat(call: Call) -> OrdersReply:
+async def heartbeat(request: ApiRequest, data: JSONBody[Heartbeat]) -> OrdersReply:
     """Report how a collector is doing, and get its orders."""
     received_s = time.time()
-    await call.worker.write(record_heartbeat, call.grant, call.input, received_s)
-    return msgspec.structs.replace(await orders(call), received=received_s)
+    await request.worker.write(record_heartbeat, request.grant, data, received_s)
+    return msgspec.structs.replace(await orders(request), received=received_s)
 
 
-async def add_visit(call: Call) -> VisitReply:
+async def add_visit(request: ApiRequest, data: JSONBody[Visit]) -> VisitReply:
     """Store one stay or walk of a survey, for the next training to take in."""
-    return await call.worker.write(store_visit, call.site.name, call.input, call.grant)
+    check_anchor_names(data.scans or ())
+    return await request.worker.write(store_visit, request.site.name, data, request.grant)
 
 
-async def undo_visit(call: Call) -> VisitReply:
+async def undo_visit(request: ApiRequest, id: FromPath[str]) -> VisitReply:
     """Withdraw a visit, unless a training has taken it in."""
-    return await call.worker.write(withdraw_visit, call.site.name, call.path["id"], call.grant)
+    return await request.worker.write(withdraw_visit, request.site.name, id, request.grant)
 
 
-async def heard(call: Call) -> HeardReply:
+async def heard(request: ApiRequest, device: FromPath[str], since: FromQuery[Time]) -> HeardReply:
     """How often each fixed receiver has heard a device since a time in the last hour."""
-    since_s = max(unix_seconds(call.input.since), time.time() - MAX_VISIT_S)
-    return HeardReply(await call.worker.read(count_readings, call.site.name, call.path["device"], since_s))
+    since_s = max(unix_seconds(since), time.time() - MAX_VISIT_S)
+    return HeardReply(await request.worker.read(count_readings, request.site.name, device, since_s))
 
 
-COLLECTOR_ROUTES = [
-    Route("POST", "/v1/enrol", (), enrol, EnrolReply, EnrolRequest),
-    Route("POST", "readings", SENDERS, readings, ReadingsReply, ReadingsRequest),
-    Route("GET", "orders", SENDERS, orders, OrdersReply),
-    Route("POST", "heartbeat", SENDERS, heartbeat, OrdersReply, Heartbeat),
-    Route("POST", "visits", SENDERS, add_visit, VisitReply, Visit),
-    Route("DELETE", "visits/{id}", SENDERS, undo_visit, VisitReply),
-    Route("GET", "devices/{device}/heard", SENDERS, heard, HeardReply, HeardQuery),
+ROUTES = [
+    Route("POST", "/v1/enrol", (), enrol),
+    Route("GET", "orders", SENDERS, orders),
+    Route("POST", "heartbeat", SENDERS, heartbeat),
+    Route("POST", "visits", SENDERS, add_visit),
+    Route("DELETE", "visits/{id}", SENDERS, undo_visit),
+    Route("GET", "devices/{device}/heard", SENDERS, heard),
 ]

@@ -3,28 +3,29 @@
 import re
 from pathlib import PurePosixPath
 
+from litestar import Response
+
 from radiofix.errors import NotFoundError
-from radiofix.serving.http.asgi import Content
 from radiofix.settings import Settings
 from radiofix.store.files import Stored, files_under
 from radiofix.store.sites import site_folder
 
-_MEDIA = {"html": "text/html; charset=utf-8", "csv": "text/csv; charset=utf-8"}
+_MEDIA = {"html": "text/html", "csv": "text/csv"}
 _PAGE = re.compile(r"[0-9a-f]{16}(/[\w-][\w.-]{0,99}){1,8}\.(html|csv)", re.ASCII)
-_POLICY = b"sandbox allow-same-origin; default-src 'none'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+_POLICY = "sandbox allow-same-origin; default-src 'none'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 # Their own scripts and styles come from other hosts. It is the policy that shuts those out; this only tidies up.
 _FOREIGN = re.compile(rb"<(script|style)\b.*?</\1>|<(link|img)\b[^>]*>", re.DOTALL)
 _STYLES = b'<link rel="stylesheet" href="/console/data-docs.css"></head>'
 
 
-def data_docs_page(settings: Settings, site: str, survey: str, page: str) -> Content:
+def data_docs_page(settings: Settings, site: str, survey: str, page: str) -> Response[bytes]:
     name = f"{survey}/{page}"
     if not (_PAGE.fullmatch(name) and (path := site_folder(settings, site) / "checks" / name).exists()):
         raise NotFoundError("There is no such report. The site's `survey` lists the ids of its surveys.")
     suffix, content = name.rpartition(".")[2], _index(path.parent) if path.name == "index.html" else path.read_bytes()
     if suffix == "html":
         content = _FOREIGN.sub(b"", content).replace(b"</head>", _STYLES, 1)
-    return Content(content, _MEDIA[suffix], [(b"content-security-policy", _POLICY)])
+    return Response(content, media_type=_MEDIA[suffix], headers={"content-security-policy": _POLICY})
 
 
 def _index(folder: Stored) -> bytes:

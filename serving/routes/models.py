@@ -4,12 +4,14 @@ import asyncio
 import re
 from uuid import UUID
 
+from litestar.params import FromPath, JSONBody, RawBody
 from msgspec import Struct
 
 from radiofix.errors import InputError, NotFoundError
 from radiofix.runtime.frameworks import CHAMPION
 from radiofix.runtime.versions import Version
-from radiofix.serving.http.calls import ADMINS, READERS, Call, Route
+from radiofix.serving.http.requests import ApiRequest
+from radiofix.serving.http.routing import ADMINS, READERS, Route
 from radiofix.serving.integrations.prefect import Jobs, prefect_address
 from radiofix.store.evidence import Checkup, Comparison, dataset_hash, load_evidence
 from radiofix.store.files import files_under, replacing
@@ -47,80 +49,80 @@ class Uploaded(Struct):
     size_bytes: int
 
 
-async def models(call: Call) -> ModelsReply:
+async def models(request: ApiRequest) -> ModelsReply:
     """The versions with their metrics and aliases, and who promoted, refused or rolled back what."""
-    versions = await asyncio.to_thread(call.worker.registry.versions, call.site.name)
+    versions = await asyncio.to_thread(request.worker.registry.versions, request.site.name)
     champion = next((version.version for version in versions if CHAMPION in version.aliases), None)
-    journal = await call.on_site(load_journal, champion)
+    journal = await request.on_site(load_journal, champion)
     before = journal.before({version.version for version in versions} - {champion})
-    return ModelsReply(versions, list(journal.decisions), before, await call.on_site(dataset_hash))
+    return ModelsReply(versions, list(journal.decisions), before, await request.on_site(dataset_hash))
 
 
-async def comparison(call: Call) -> ComparisonReply:
+async def comparison(request: ApiRequest, version: FromPath[VersionNumber]) -> ComparisonReply:
     """A version beside the champion on the gate tracks: error percentiles, an error map and the gate's reasons."""
-    found = await call.on_site(load_evidence, Comparison, call.path_as("version", VersionNumber))
-    champions = await asyncio.to_thread(call.worker.registry.champions)
-    dataset = await call.on_site(dataset_hash)
-    return ComparisonReply(found, bool(found and found.holds_for(dataset, champions.get(call.site.name))))
+    found = await request.on_site(load_evidence, Comparison, version)
+    champions = await asyncio.to_thread(request.worker.registry.champions)
+    dataset = await request.on_site(dataset_hash)
+    return ComparisonReply(found, bool(found and found.holds_for(dataset, champions.get(request.site.name))))
 
 
-async def health(call: Call) -> CheckupReply:
+async def health(request: ApiRequest) -> CheckupReply:
     """The latest check for drift, with the reference tags and the shadow."""
-    return CheckupReply(await call.on_site(load_evidence, Checkup))
+    return CheckupReply(await request.on_site(load_evidence, Checkup))
 
 
-async def schedule(call: Call) -> ScheduleReply:
+async def schedule(request: ApiRequest) -> ScheduleReply:
     """When the site retrains by itself. A `reschedule` job changes it."""
-    async with Jobs.of(call.worker.settings, call.site.name) as site_jobs:
+    async with Jobs.of(request.worker.settings, request.site.name) as site_jobs:
         return ScheduleReply(await site_jobs.schedule())
 
 
-async def upload(call: Call) -> Uploaded:
+async def upload(request: ApiRequest, upload: FromPath[str], name: FromPath[str], body: RawBody) -> Uploaded:
     """Add a survey file to an upload, whose id the caller makes up. An `ingest` job then reads them all."""
-    name = call.path["name"]
-    if not re.fullmatch(UPLOAD_ID, call.path["upload"]):
+    name = name
+    if not re.fullmatch(UPLOAD_ID, upload):
         raise InputError("An upload's id has up to 64 letters, digits, '-' and '_'.")
     if not (re.fullmatch(r"[^./\\][^/\\]*", name) and name.isprintable() and len(name.encode()) <= MAX_FILE_NAME_BYTES):
         raise InputError(f"A file's name has up to {MAX_FILE_NAME_BYTES} bytes, no slash, and no dot at its start.")
-    await prefect_address(call.worker.settings)  # without jobs, nothing would ever read the file or remove it
+    await prefect_address(request.worker.settings)  # without jobs, nothing would ever read the file or remove it
 
     def store() -> None:
-        with replacing(uploads_folder(call.worker.settings, call.site.name) / call.path["upload"] / name) as draft:
-            draft.write_bytes(call.input)
+        with replacing(uploads_folder(request.worker.settings, request.site.name) / upload / name) as draft:
+            draft.write_bytes(body)
 
     await asyncio.to_thread(store)
-    return Uploaded(len(call.input))
+    return Uploaded(len(body))
 
 
-async def start_job(call: Call) -> Job:
+async def start_job(request: ApiRequest, data: JSONBody[Order]) -> Job:
     """Ingest, train, retrain, promote, roll back, compare, check or reschedule, as a Prefect run."""
-    async with Jobs.of(call.worker.settings, call.site.name) as site_jobs:
-        if isinstance(call.input, Ingest):
-            folder = uploads_folder(call.worker.settings, call.site.name) / call.input.upload
+    async with Jobs.of(request.worker.settings, request.site.name) as site_jobs:
+        if isinstance(data, Ingest):
+            folder = uploads_folder(request.worker.settings, request.site.name) / data.upload
             if not await asyncio.to_thread(files_under, folder):
-                raise NotFoundError(f"The upload {call.input.upload!r} has no files. Send them first.")
-        return await site_jobs.start(call.input, f"{call.grant.name or 'token'} ({call.grant.id})")
+                raise NotFoundError(f"The upload {data.upload!r} has no files. Send them first.")
+        return await site_jobs.start(data, f"{request.grant.name or 'token'} ({request.grant.id})")
 
 
-async def jobs(call: Call) -> JobsReply:
+async def jobs(request: ApiRequest) -> JobsReply:
     """The latest jobs, newest first."""
-    async with Jobs.of(call.worker.settings, call.site.name) as site_jobs:
+    async with Jobs.of(request.worker.settings, request.site.name) as site_jobs:
         return JobsReply(await site_jobs.latest())
 
 
-async def job(call: Call) -> Job:
+async def job(request: ApiRequest, id: FromPath[UUID]) -> Job:
     """A job's progress or outcome."""
-    async with Jobs.of(call.worker.settings, call.site.name) as site_jobs:
-        return await site_jobs.find(str(call.path_as("id", UUID)))
+    async with Jobs.of(request.worker.settings, request.site.name) as site_jobs:
+        return await site_jobs.find(str(id))
 
 
-MODEL_ROUTES = [
-    Route("GET", "models", READERS, models, ModelsReply),
-    Route("GET", "models/{version}/comparison", READERS, comparison, ComparisonReply),
-    Route("GET", "health", READERS, health, CheckupReply),
-    Route("GET", "schedule", READERS, schedule, ScheduleReply),
-    Route("PUT", "uploads/{upload}/{name}", ADMINS, upload, Uploaded, bytes),
-    Route("POST", "jobs", ADMINS, start_job, Job, Order),
-    Route("GET", "jobs", READERS, jobs, JobsReply),
-    Route("GET", "jobs/{id}", READERS, job, Job),
+ROUTES = [
+    Route("GET", "models", READERS, models),
+    Route("GET", "models/{version}/comparison", READERS, comparison),
+    Route("GET", "health", READERS, health),
+    Route("GET", "schedule", READERS, schedule),
+    Route("PUT", "uploads/{upload}/{name}", ADMINS, upload),
+    Route("POST", "jobs", ADMINS, start_job),
+    Route("GET", "jobs", READERS, jobs),
+    Route("GET", "jobs/{id}", READERS, job),
 ]

@@ -6,20 +6,30 @@ import time
 from typing import Annotated
 
 import segno
+from litestar import Response
+from litestar.params import JSONBody
 from msgspec import Meta, Struct
 
 from radiofix import __version__
-from radiofix.errors import ApiError
 from radiofix.models.catalogue import METHODS
 from radiofix.runtime.frameworks import running_prefect
 from radiofix.serving import monitoring
-from radiofix.serving.http.asgi import JSON, Content
-from radiofix.serving.http.calls import READERS, Route, ServerCall
-from radiofix.serving.http.sessions import LINK_S, issue_link, redeem_link, require_console, set_cookie
+from radiofix.serving.http.requests import ApiRequest
+from radiofix.serving.http.routing import READERS, Route
+from radiofix.serving.http.sessions import (
+    LINK_S,
+    cookie_secret,
+    issue_link,
+    redeem_link,
+    require_console,
+    set_cookie,
+    start_session,
+)
 from radiofix.serving.integrations.prefect import tool_addresses
+from radiofix.store.sessions import remove_session
 from radiofix.store.tokens import Grant
 
-Secret = Annotated[str, Meta(pattern=r"^[!#-+\--:<-\[\]-~]{1,500}$")]  # what a cookie can hold
+Secret = Annotated[str, Meta(pattern=r"^[!-~]{1,500}$")]
 
 
 class SignIn(Struct, forbid_unknown_fields=True):
@@ -50,53 +60,63 @@ class Link(Struct):
     expires: float
 
 
-async def sign_in(call: ServerCall) -> Content:
+async def sign_in(request: ApiRequest, data: JSONBody[SignIn]) -> Response[Session]:
     """Trade a reader's or an admin's token, or a link's code, for a session cookie."""
-    request = call.request
-    require_console("POST", request.headers)
-    token = (call.input.token or "").strip() or await call.worker.write(redeem_link, call.input.code or "")
-    grant = call.worker.access.allow(f"Bearer {token}".encode(), READERS)
-    return Content.json(await _session(call, grant), set_cookie(token, request.scope["scheme"], request.headers))
+    require_console("POST", request.raw_headers)
+    token = (data.token or "").strip() or await request.worker.write(redeem_link, data.code or "")
+    grant = await request.worker.access.grant(f"Bearer {token}".encode(), READERS, None)
+    request.worker.rates.admit(grant.id)
+    await _end_session(request)
+    secret = await request.worker.write(start_session, token)
+    return Response(
+        await _session(request, grant), headers=set_cookie(secret, request.scope["scheme"], request.raw_headers)
+    )
 
 
-async def session(call: ServerCall) -> Session:
+async def session(request: ApiRequest) -> Session:
     """Who is calling, and what this server can do."""
-    return await _session(call, call.grant)
+    return await _session(request, request.grant)
 
 
-async def sign_out(call: ServerCall) -> Content:
-    """Have the browser forget its session. The token itself lasts until it is revoked."""
-    require_console("DELETE", call.request.headers)
-    return Content.json(SignedOut(), set_cookie(None, call.request.scope["scheme"], call.request.headers))
+async def sign_out(request: ApiRequest) -> Response[SignedOut]:
+    """End the browser's session, and its streams. The token itself lasts until it is revoked."""
+    require_console("DELETE", request.raw_headers)
+    await _end_session(request)
+    return Response(SignedOut(), headers=set_cookie(None, request.scope["scheme"], request.raw_headers))
 
 
-async def link(call: ServerCall) -> Link:
+async def link(request: ApiRequest, data: JSONBody[LinkRequest]) -> Link:
     """A link that signs one other browser in with the caller's token: once, and within ten minutes."""
-    token = call.request.authorization.decode("latin-1").partition(" ")[2].strip()
-    base, _, page = call.input.url.partition("#")
+    token = await request.worker.access.token(request.authorization)
+    base, _, page = data.url.partition("#")
     # A fragment is never sent to a server, so the code reaches no log.
-    url = f"{base}#{page}?code={await call.worker.write(issue_link, token)}"
+    url = f"{base}#{page}?code={await request.worker.write(issue_link, token)}"
     return Link(url, segno.make(url, micro=False).svg_data_uri(scale=5, light="white"), time.time() + LINK_S)
 
 
-async def traffic(call: ServerCall) -> monitoring.Traffic:
+async def traffic(request: ApiRequest) -> monitoring.Traffic:
     """This server's requests since it started, by route and by how long they took."""
-    if call.grant.site is not None:
-        raise ApiError(403, "Requests are counted over all sites, so this takes a token that is not held to one.")
-    _, port = call.request.scope["server"]  # replicas may share a machine
+    request.require_all_sites()
+    _, port = request.scope["server"] or ("", 0)  # replicas may share a machine
     return await asyncio.to_thread(monitoring.traffic, f"{socket.gethostname()}:{port}")
 
 
-async def _session(call: ServerCall, grant: Grant) -> Session:
-    tools = await asyncio.to_thread(tool_addresses, call.worker.settings)
-    prefect = await asyncio.to_thread(running_prefect, call.worker.settings)
+async def _end_session(request: ApiRequest) -> None:
+    if secret := cookie_secret(request.raw_headers):
+        await request.worker.write(remove_session, secret)
+        request.worker.access.forget()
+
+
+async def _session(request: ApiRequest, grant: Grant) -> Session:
+    tools = await asyncio.to_thread(tool_addresses, request.worker.settings)
+    prefect = await asyncio.to_thread(running_prefect, request.worker.settings)
     return Session(grant, time.time(), __version__, list(METHODS), tools, prefect is not None)
 
 
-SESSION_ROUTES = [
-    Route("POST", "/v1/session", (), sign_in, Session, SignIn, media=JSON),
-    Route("GET", "/v1/session", READERS, session, Session),
-    Route("DELETE", "/v1/session", (), sign_out, SignedOut, media=JSON),
-    Route("POST", "/v1/links", READERS, link, Link, LinkRequest),
-    Route("GET", "/v1/traffic", READERS, traffic, monitoring.Traffic),
+ROUTES = [
+    Route("POST", "/v1/session", (), sign_in),
+    Route("GET", "/v1/session", READERS, session),
+    Route("DELETE", "/v1/session", (), sign_out),
+    Route("POST", "/v1/links", READERS, link),
+    Route("GET", "/v1/traffic", READERS, traffic),
 ]

@@ -4,12 +4,14 @@ import asyncio
 import time
 from typing import Annotated
 
+from litestar import Response
+from litestar.params import FromPath, JSONBody
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from radiofix.errors import InputError
-from radiofix.serving.http.asgi import Content
-from radiofix.serving.http.calls import ADMINS, READERS, Call, Route
+from radiofix.serving.http.requests import ApiRequest
+from radiofix.serving.http.routing import ADMINS, READERS, Route
 from radiofix.serving.launch.invitations import Invitation, issue_invitation
 from radiofix.serving.routes.coverage import Suggestion, suggest
 from radiofix.serving.routes.data_docs import data_docs_page
@@ -52,72 +54,72 @@ class CoverageReply(Struct):
     suggestions: list[Suggestion]
 
 
-async def collectors(call: Call) -> CollectorsReply:
+async def collectors(request: ApiRequest) -> CollectorsReply:
     """Each collector's last contact, backlog, rate and problems; and the enrolled tags."""
-    tags = await call.worker.read(enrolled_tags, call.site.name)
-    return CollectorsReply(await call.worker.read(fleet.list_collectors, call.site.name), tags)
+    tags = await request.worker.read(enrolled_tags, request.site.name)
+    return CollectorsReply(await request.worker.read(fleet.list_collectors, request.site.name), tags)
 
 
-async def invite(call: Call) -> Invitation:
+async def invite(request: ApiRequest, data: JSONBody[InviteRequest]) -> Invitation:
     """Issue a code that enrols one collector. A code for a name in use replaces that collector."""
-    return await call.on_site(issue_invitation, call.input.name, call.input.fixed, call.input.minutes)
+    return await request.on_site(issue_invitation, data.name, data.fixed, data.minutes)
 
 
-async def revoke(call: Call) -> CollectorsReply:
+async def revoke(request: ApiRequest, name: FromPath[str]) -> CollectorsReply:
     """End a collector's token."""
-    await call.worker.write(fleet.revoke_collector, call.site.name, call.path["name"])
-    return await collectors(call)
+    await request.worker.write(fleet.revoke_collector, request.site.name, name)
+    return await collectors(request)
 
 
-async def add_tag(call: Call) -> CollectorsReply:
+async def add_tag(request: ApiRequest, data: JSONBody[TagRequest]) -> CollectorsReply:
     """Have the fixed collectors listen for a tag."""
-    await call.worker.write(enrol_tag, call.site.name, call.input.id, call.input.device)
-    return await collectors(call)
+    await request.worker.write(enrol_tag, request.site.name, data.id, data.device)
+    return await collectors(request)
 
 
-async def delete_tag(call: Call) -> CollectorsReply:
+async def delete_tag(request: ApiRequest, id: FromPath[str]) -> CollectorsReply:
     """Stop listening for a tag."""
-    await call.worker.write(remove_tag, call.site.name, call.path["id"])
-    return await collectors(call)
+    await request.worker.write(remove_tag, request.site.name, id)
+    return await collectors(request)
 
 
-async def discovery(call: Call) -> DiscoveryReply:
+async def discovery(request: ApiRequest, data: JSONBody[DiscoveryRequest]) -> DiscoveryReply:
     """Have the carried collectors keep new steady senders for a while. Those in a tapped visit become anchors."""
-    until_s = time.time() + 60 * call.input.minutes
-    await call.on_site(change_site, lambda site: replace(site, discover_until_s=until_s))
+    until_s = time.time() + 60 * data.minutes
+    await request.on_site(change_site, lambda site: replace(site, discover_until_s=until_s))
     return DiscoveryReply(until_s)
 
 
-async def tap(call: Call) -> VisitReply:
+async def tap(request: ApiRequest, data: JSONBody[Visit]) -> VisitReply:
     """Store a visit from its waypoints alone. What the server has from that device and time is what it heard."""
-    if call.input.scans is not None:
+    if data.scans is not None:
         raise InputError("A tapped visit has no `scans`. Send one that has them to `visits`.")
-    return await call.worker.write(store_tapped_visit, call.site.name, call.input, call.grant)
+    return await request.worker.write(store_tapped_visit, request.site.name, data, request.grant)
 
 
-async def coverage(call: Call) -> CoverageReply:
+async def coverage(request: ApiRequest) -> CoverageReply:
     """The visits that wait for a training, and where more would help most."""
-    champion, checkup = call.worker.champions.get(call.site.name), await call.on_site(load_evidence, Checkup)
-    judged = await call.on_site(load_evidence, Comparison, champion.model.version) if champion else None
-    survey = await call.on_site(load_evidence, SurveyMap) or SurveyMap()
-    waiting = await call.worker.read(waiting_visits, call.site.name)
+    champion, checkup = request.worker.champions.get(request.site.name), await request.on_site(load_evidence, Checkup)
+    judged = await request.on_site(load_evidence, Comparison, champion.model.version) if champion else None
+    survey = await request.on_site(load_evidence, SurveyMap) or SurveyMap()
+    waiting = await request.worker.read(waiting_visits, request.site.name)
     health = checkup.health if checkup else None
-    return CoverageReply(waiting, await asyncio.to_thread(suggest, survey, waiting, call.site.zones, judged, health))
+    return CoverageReply(waiting, await asyncio.to_thread(suggest, survey, waiting, request.site.zones, judged, health))
 
 
-async def checks(call: Call) -> Content:
+async def checks(request: ApiRequest, survey: FromPath[str], page: FromPath[str]) -> Response[bytes]:
     """A page of a survey's Data Docs, from `data-docs/index.html`; or `set-aside.csv`."""
-    return await call.on_site(data_docs_page, call.path["survey"], call.path["page"])
+    return await request.on_site(data_docs_page, survey, page.removeprefix("/"))
 
 
-SURVEY_ROUTES = [
-    Route("GET", "collectors", READERS, collectors, CollectorsReply),
-    Route("POST", "invitations", ADMINS, invite, Invitation, InviteRequest),
-    Route("DELETE", "collectors/{name}", ADMINS, revoke, CollectorsReply),
-    Route("POST", "tags", ADMINS, add_tag, CollectorsReply, TagRequest),
-    Route("DELETE", "tags/{id}", ADMINS, delete_tag, CollectorsReply),
-    Route("PUT", "discovery", ADMINS, discovery, DiscoveryReply, DiscoveryRequest),
-    Route("POST", "taps", ADMINS, tap, VisitReply, Visit),
-    Route("GET", "coverage", READERS, coverage, CoverageReply),
-    Route("GET", "checks/{survey}/{page}", READERS, checks, bytes, media="*/*"),
+ROUTES = [
+    Route("GET", "collectors", READERS, collectors),
+    Route("POST", "invitations", ADMINS, invite),
+    Route("DELETE", "collectors/{name}", ADMINS, revoke),
+    Route("POST", "tags", ADMINS, add_tag),
+    Route("DELETE", "tags/{id}", ADMINS, delete_tag),
+    Route("PUT", "discovery", ADMINS, discovery),
+    Route("POST", "taps", ADMINS, tap),
+    Route("GET", "coverage", READERS, coverage),
+    Route("GET", "checks/{survey}/{page}", READERS, checks, media="*/*"),
 ]

@@ -7,7 +7,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from radiofix.serving import monitoring
-from radiofix.serving.routes.positions import ROUTES
+from radiofix.serving.routes import ROUTES
 
 
 @pytest.fixture(scope="module")

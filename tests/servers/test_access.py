@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from radiofix.db.connections import connect
-from radiofix.serving.routes.positions import ROUTES
+from radiofix.serving.routes import ROUTES
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, create_site
 from radiofix.store.tokens import Role, create_token, revoke_token

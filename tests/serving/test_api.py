@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from radiofix.models.inference.locator import Locator
-from radiofix.serving.http.asgi import MAX_BODY_BYTES
-from radiofix.serving.routes.positions import ROUTES
+from radiofix.serving.http.bodies import MAX_BODY_BYTES
+from radiofix.serving.routes import ROUTES
 from radiofix.simulation.office import office_radio, office_walk
 from radiofix.store.tokens import Role
 

@@ -11,7 +11,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from radiofix.serving import champions
-from radiofix.serving.http.asgi import MAX_OBJECTS
+from radiofix.serving.http.bodies import MAX_OBJECTS
 from radiofix.serving.http.limits import Rates
 from radiofix.serving.monitoring import JsonLines, metrics_text
 from radiofix.serving.positioning import batch as batching
@@ -101,6 +101,7 @@ def test_a_reader_that_never_reads_its_stream_holds_up_nobody(api):
 
         path, headers = "/v1/sites/office/stream", [(b"authorization", f"Bearer {api.admin}".encode())]
         scope = {"type": "http", "method": "GET", "path": path, "raw_path": path.encode(), "headers": headers}
+        scope["query_string"] = b""
         stream = asyncio.create_task(api.app(scope, never.wait, send))
         await stuck.wait()
         replies = [await api.send("scans", scans("a")), await api.send("devices")]

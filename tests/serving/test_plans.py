@@ -9,7 +9,7 @@ import msgspec
 import pytest
 from PIL import Image
 
-from radiofix.serving.http.asgi import MAX_BODY_BYTES
+from radiofix.serving.http.bodies import MAX_BODY_BYTES
 from radiofix.store.tokens import Role
 
 PLACEMENT = {"metres_per_px": 0.1, "x": -2.0, "y": 3.0, "rotation_deg": 90.0, "mirrored": True, "origin_px": [4, 6]}

@@ -28,8 +28,8 @@ def link_code(api):
 
 def test_the_cookie_is_hidden_from_scripts_and_other_sites_and_holds_on_any_worker(new_api, start_api):
     reply = sign_in(new_api, token=f"{new_api.admin}\n")
-    assert reply.headers["set-cookie"] == f"radiofix={new_api.admin}; Path=/v1; HttpOnly; SameSite=Strict"
-    assert new_api.admin not in reply.text
+    assert re.fullmatch(r"radiofix=[\w-]{32}; Path=/v1; HttpOnly; SameSite=Strict", reply.headers["set-cookie"])
+    assert new_api.admin not in reply.text + reply.headers["set-cookie"]
     assert start_api()("zones", ZONE, token="", headers=CONSOLE | cookie(reply)).status_code == 200
     behind_tls = sign_in(new_api, CONSOLE | {"origin": "https://maps.example"}, token=new_api.admin)
     assert behind_tls.headers["set-cookie"].endswith("; Secure")

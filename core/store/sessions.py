@@ -1,0 +1,25 @@
+"""Browsers' sessions. The token is stored sealed with the cookie's secret, which is not stored."""
+
+import time
+
+from radiofix.db.connections import Database, transaction
+from radiofix.store.tokens import digest
+
+
+def add_session(database: Database, secret: str, sealed_token: str, expires_s: float) -> None:
+    with transaction(database):
+        database.execute("DELETE FROM sessions WHERE expires_s < ?", (time.time(),))
+        query = "INSERT INTO sessions (digest, sealed_token, expires_s) VALUES (?, ?, ?)"
+        database.execute(query, (digest(secret).hex(), sealed_token, expires_s))
+
+
+def find_session(database: Database, secret: str) -> str | None:
+    """The sealed token."""
+    query = "SELECT sealed_token FROM sessions WHERE digest = ? AND expires_s > ?"
+    found = database.execute(query, (digest(secret).hex(), time.time())).fetchall()
+    return found[0][0] if found else None
+
+
+def remove_session(database: Database, secret: str) -> None:
+    with transaction(database):
+        database.execute("DELETE FROM sessions WHERE digest = ?", (digest(secret).hex(),))
