@@ -39,18 +39,24 @@ async def history(
 
 
 async def site_history(
-    request: ApiRequest, since: FromQuery[Time], until: FromQuery[Time], limit: FromQuery[Limit] = 30_000
+    request: ApiRequest,
+    since: FromQuery[Time],
+    until: FromQuery[Time],
+    limit: FromQuery[Limit] = 30_000,
+    cursor: FromQuery[str | None] = None,
 ) -> Replay:
-    """Every device's positions between two times, thinned evenly to at most `limit`."""
+    """Every device's positions between two times, thinned evenly to at most `limit`. `next` leads to more devices."""
     since_s, until_s = unix_seconds(since), unix_seconds(until)
     if since_s >= until_s:
         raise InputError("`since` must be before `until`.")
 
     def read() -> Replay:
         with closing(connect(request.worker.settings)) as database:  # its own, so that streams go on meanwhile
-            return sample_history(database, request.site.name, since_s, until_s, limit)
+            return sample_history(database, request.site.name, since_s, until_s, limit, from_cursor(cursor, str) or "")
 
-    return await asyncio.to_thread(read)
+    replay = await asyncio.to_thread(read)
+    replay.next = to_cursor(replay.next)
+    return replay
 
 
 async def export(request: ApiRequest, device: FromPath[str]) -> Stream:

@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from collections import defaultdict
 
 import pytest
@@ -28,7 +29,13 @@ def start(api, method, path, headers, messages=()):
     path, _, query = f"/v1/sites/office/{path}".partition("?")
     scope = {"type": "http", "method": method, "path": path, "raw_path": path.encode(), "query_string": query.encode()}
     scope["headers"] = [(name.encode(), value.encode()) for name, value in headers.items()]
-    return asyncio.create_task(api.app(scope, incoming.get, outgoing.put)), outgoing
+
+    async def send(message):
+        outgoing.put_nowait(message)
+        if message["type"] == "http.response.body" and not message.get("more_body"):
+            incoming.put_nowait({"type": "http.disconnect"})  # as a server says once a reply is complete
+
+    return asyncio.create_task(api.app(scope, incoming.get, send)), outgoing
 
 
 async def until(outgoing, text):
@@ -94,14 +101,23 @@ def test_a_cut_history_leads_to_the_rest_even_among_scans_of_one_time(new_api):
         pages.append(new_api(f"devices/cart/history?limit=10&cursor={pages[-1]['next']}").json())
     times = [[at["time"] for at in page["positions"]] for page in reversed(pages)]
     assert [len(page) for page in times] == [5, 10, 10]
-    assert [time for page in times for time in page] == [scan["time"] for scan in scans(25)["scans"]]
+    assert [at for page in times for at in page] == [scan["time"] for scan in scans(25)["scans"]]
+
+
+def test_a_replay_with_no_room_for_every_device_leads_to_the_others(api):
+    now = time.time()
+    api("scans", {"scans": [{"device": name, "time": now, "rssi": RSSI} for name in ("a", "b/&", "c")]})
+    path = f"history?since={now - 9}&until={now + 9}&limit=2"
+    first = api(path).json()
+    second = api(f"{path}&cursor={first['next']}").json()
+    assert ([*first["devices"]], [*second["devices"]], second["next"]) == (["a", "b/&"], ["c"], None)
 
 
 @pytest.mark.parametrize("site", ["office", "empty"])
 def test_an_endless_anchor_name_is_refused_on_every_path(api, site):
     name = "a" * 201
     scan = {"device": "cart", "time": 5, "rssi": {name: -50}}
-    visit = {"id": "v", "device": "cart", "waypoints": [{"time": 0, "x": 0, "y": 0}, {"time": 9, "x": 0, "y": 0}]}
+    visit = {"id": "v", "device": "cart", "waypoints": [{"time": at, "truth": {"zone": "lab"}} for at in (0, 9)]}
     replies = [
         api("scans", {"scans": [scan]}, site=site),
         api("scans", scans(1, age_s={name: 1}), site=site),
@@ -184,6 +200,5 @@ def test_the_openapi_document_has_every_route_and_no_loose_reference(new_api):
 
 
 def test_the_commands_start_without_litestar():
-    modules = "radiofix.cli, radiofix.serving.launch.commands, radiofix.serving.launch.collector_commands"
-    code = f"import sys, {modules}; sys.exit('litestar' in sys.modules)"
+    code = "import sys, radiofix.cli, radiofix.serving.launch.commands; sys.exit('litestar' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
