@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from radiofix.errors import InputError, NotFoundError
+from radiofix.errors import InputError, NotFoundError, RefusedError
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, change_site
 from radiofix.types.zones import MAX_ZONES, Zone
@@ -18,6 +18,20 @@ def draw_zones(settings: Settings, name: str, new: Sequence[Zone]) -> Site:
         return _with_zones(site, [*(one for one in site.zones if (one.name, one.floor) not in replaced), *new])
 
     return change_site(settings, name, drawn)
+
+
+def change_zones(settings: Settings, name: str, remove: Sequence[Zone], add: Sequence[Zone]) -> Site:
+    """Zones are named by their whole value, so nothing goes but what the caller saw. Others of their name stay."""
+
+    def changed(site: Site) -> Site:
+        stored = dict.fromkeys(site.zones)
+        for zone in set(remove):
+            if zone not in stored:
+                raise RefusedError(f"The zone {zone.name!r} has been changed or removed meanwhile. Nothing was saved.")
+            del stored[zone]
+        return _with_zones(site, list(stored | dict.fromkeys(add)))
+
+    return change_site(settings, name, changed)
 
 
 def remove_zone(settings: Settings, name: str, zone: str, floor: int | None = None) -> Site:

@@ -1,6 +1,6 @@
 """The API's routes. A module of routes ends in its own `ROUTES`, and has a line here."""
 
-from radiofix.serving.routes import collectors, devices, events, models, positions, sign_in, sites, surveys
+from radiofix.serving.routes import collectors, devices, events, models, positions, sign_in, sites, surveys, zones
 
 ROUTES = [
     *positions.ROUTES,
@@ -9,6 +9,7 @@ ROUTES = [
     *collectors.ROUTES,
     *sign_in.ROUTES,
     *sites.ROUTES,
+    *zones.ROUTES,
     *surveys.ROUTES,
     *models.ROUTES,
 ]

@@ -42,7 +42,7 @@ def suggest(
     for cell in survey.cells:
         scans[_square(cell)] += round(cell.value)
     chosen: dict[int | None, list[Suggestion]] = {}
-    for place in (*_drifted(health), *_bare(zones, scans), *_wrong(champion), *_thin(survey.cells, scans)):
+    for place in (*_drifted(health), *_bare(zones, survey.cells), *_wrong(champion), *_thin(survey.cells, scans)):
         others = chosen.setdefault(place.floor, [])
         if (
             len(others) < PER_FLOOR
@@ -60,15 +60,19 @@ def _drifted(health: Health | None) -> Iterator[Suggestion]:
                 yield Suggestion(area.x, area.y, area.floor, f"The anchor {change.anchor} is {change.kind}.")
 
 
-def _bare(zones: Iterable[Zone], scans: Counter[Square]) -> Iterator[Suggestion]:
-    floors = {floor for *_, floor in scans} or {None}
+def _bare(zones: Iterable[Zone], cells: Sequence[Cell]) -> Iterator[Suggestion]:
+    surveyed: dict[Square, list[Cell]] = {}
+    for cell in cells:
+        surveyed.setdefault(_square(cell), []).append(cell)
+    floors = {cell.floor for cell in cells} or {None}
     shares = sorted(((n + 0.5) / ZONE_PROBES for n in range(ZONE_PROBES)), key=lambda share: abs(share - 0.5))
     for zone in zones:
         xs, ys = zip(*zone.outline, strict=True)
         probes = product(*([min(axis) + share * (max(axis) - min(axis)) for share in shares] for axis in (xs, ys)))
         for floor, (x, y) in product(floors if zone.floor is None or floors == {None} else [zone.floor], probes):
             place = Suggestion(round(x, 1), round(y, 1), floor, f"This part of {zone.name} has no survey.")
-            if not scans[_square(place)] and zone.holds(x, y):
+            near = (cell for square in _around(_square(place)) for cell in surveyed.get(square, ()))
+            if all(math.dist((x, y), (cell.x, cell.y)) > REACH_M for cell in near) and zone.holds(x, y):
                 yield place
 
 

@@ -1,4 +1,4 @@
-"""Sites, with their plans and zones."""
+"""Sites, with their floor plans."""
 
 import asyncio
 
@@ -11,8 +11,7 @@ from radiofix.serving.http.routing import ADMINS, READERS, Route
 from radiofix.store import plans
 from radiofix.store.evidence import SurveyMap, dataset_hash, load_evidence
 from radiofix.store.plans import Floor, Placement, Plan
-from radiofix.store.sites import Site, create_site, site_exists, site_names, site_or_new
-from radiofix.store.zones import draw_zones, remove_zone
+from radiofix.store.sites import Site, create_site, site_names, site_or_new
 from radiofix.types.scans import ModelVersion, Name
 from radiofix.types.zones import Zone
 
@@ -32,14 +31,11 @@ class SitesReply(Struct):
 
 class SiteReply(SiteSummary):
     promotion: str
+    stale_after_s: float
     plans: list[Plan]
     zones: tuple[Zone, ...]
     survey: SurveyMap
     survey_current: bool  # if not, the dataset has changed since; a `check` job renews the map
-
-
-class ZonesReply(Struct):
-    zones: tuple[Zone, ...]
 
 
 async def sites(request: ApiRequest) -> SitesReply:
@@ -58,12 +54,13 @@ async def add_site(request: ApiRequest, data: JSONBody[NewSite]) -> SiteSummary:
 
 async def site(request: ApiRequest) -> SiteReply:
     """All that a map needs: plans, drawn zones, and the survey's cells, anchors and learned zones."""
-    found = await request.on_site(site_or_new)  # `call.site` may be a second old, and so lack a zone just drawn
+    found = await request.on_site(site_or_new)  # `request.site` may be a second old, and so lack a zone just drawn
     survey = await request.on_site(load_evidence, SurveyMap) or SurveyMap()
     return SiteReply(
         name=found.name,
         model=_summary(request, found.name).model,
         promotion=found.promotion,
+        stale_after_s=found.stale_after_s,
         plans=await request.on_site(plans.site_plans),
         zones=found.zones,
         survey=survey,
@@ -94,18 +91,6 @@ async def delete_plan(request: ApiRequest, floor: FromPath[Floor]) -> Plan:
     return await request.on_site(plans.remove_plan, floor)
 
 
-async def add_zone(request: ApiRequest, data: JSONBody[Zone]) -> ZonesReply:
-    """Draw a zone, in the place of any of that name on that floor."""
-    if not await request.on_site(site_exists):  # a packaged Bento has the model alone
-        await asyncio.to_thread(create_site, request.worker.settings, request.site)
-    return ZonesReply((await request.on_site(draw_zones, [data])).zones)
-
-
-async def delete_zone(request: ApiRequest, name: FromPath[str], floor: FromQuery[Floor | None] = None) -> ZonesReply:
-    """Remove a drawn zone: on one floor, or on all."""
-    return ZonesReply((await request.on_site(remove_zone, name, floor)).zones)
-
-
 def _summary(request: ApiRequest, name: str) -> SiteSummary:
     champion = request.worker.champions.get(name)
     return SiteSummary(name, champion.model if champion else None)
@@ -119,6 +104,4 @@ ROUTES = [
     Route("GET", "plans/{floor}/picture", READERS, picture, media="image/*"),
     Route("PUT", "plans/{floor}", ADMINS, place_plan),
     Route("DELETE", "plans/{floor}", ADMINS, delete_plan),
-    Route("POST", "zones", ADMINS, add_zone),
-    Route("DELETE", "zones/{name}", ADMINS, delete_zone),
 ]

@@ -5,13 +5,14 @@ import time
 from typing import Annotated
 
 from litestar import Response
-from litestar.params import FromPath, JSONBody
+from litestar.params import FromPath, FromQuery, JSONBody
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from radiofix.errors import InputError
+from radiofix.serving.http.cursors import from_cursor, to_cursor
 from radiofix.serving.http.requests import ApiRequest
-from radiofix.serving.http.routing import ADMINS, READERS, Route
+from radiofix.serving.http.routing import ADMINS, READERS, Limit, Route
 from radiofix.serving.launch.invitations import Invitation, issue_invitation
 from radiofix.serving.routes.coverage import Suggestion, suggest
 from radiofix.serving.routes.data_docs import data_docs_page
@@ -20,9 +21,9 @@ from radiofix.store.collectors import CollectorStatus
 from radiofix.store.evidence import Checkup, Comparison, SurveyMap, load_evidence
 from radiofix.store.sites import change_site
 from radiofix.store.tags import enrol_tag, enrolled_tags, remove_tag
-from radiofix.store.visits import store_tapped_visit, waiting_visits
+from radiofix.store.visits import site_visits, store_tapped_visit, waiting_visits
 from radiofix.types.scans import Name
-from radiofix.types.visits import Visit, VisitReply
+from radiofix.types.visits import Visit, VisitReply, Waypoint
 
 
 class CollectorsReply(Struct):
@@ -47,6 +48,19 @@ class DiscoveryRequest(Struct, forbid_unknown_fields=True):
 
 class DiscoveryReply(Struct):
     until: float
+
+
+class ListedVisit(Struct):
+    id: str
+    device: str
+    waypoints: list[Waypoint]
+    state: str  # waiting, taking, taken, refused or excluded
+    reason: str | None  # why the checks refused it
+
+
+class VisitsReply(Struct):
+    visits: list[ListedVisit]
+    next: str | None
 
 
 class CoverageReply(Struct):
@@ -97,6 +111,18 @@ async def tap(request: ApiRequest, data: JSONBody[Visit]) -> VisitReply:
     return await request.worker.write(store_tapped_visit, request.site.name, data, request.grant)
 
 
+async def visits(
+    request: ApiRequest, limit: FromQuery[Limit] = 1000, cursor: FromQuery[str | None] = None
+) -> VisitsReply:
+    """Every visit that has not been withdrawn, newest first and without its scans."""
+    stored = {(one.received_s, one.visit.id): one for one in await request.worker.read(site_visits, request.site.name)}
+    before = from_cursor(cursor, tuple[float, str])
+    keys = sorted((key for key in stored if before is None or key < before), reverse=True)
+    page = [stored[key] for key in keys[:limit]]
+    listed = [ListedVisit(one.visit.id, one.visit.device, one.visit.waypoints, one.state, one.reason) for one in page]
+    return VisitsReply(listed, to_cursor(keys[limit - 1]) if len(keys) > limit else None)
+
+
 async def coverage(request: ApiRequest) -> CoverageReply:
     """The visits that wait for a training, and where more would help most."""
     champion, checkup = request.worker.champions.get(request.site.name), await request.on_site(load_evidence, Checkup)
@@ -120,6 +146,7 @@ ROUTES = [
     Route("DELETE", "tags/{id}", ADMINS, delete_tag),
     Route("PUT", "discovery", ADMINS, discovery),
     Route("POST", "taps", ADMINS, tap),
+    Route("GET", "visits", READERS, visits),
     Route("GET", "coverage", READERS, coverage),
     Route("GET", "checks/{survey}/{page}", READERS, checks, media="*/*"),
 ]

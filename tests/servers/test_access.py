@@ -20,7 +20,7 @@ BENTOML_OWN = ["/schema.json", "/static_content/index.css", "/assets/main.js", "
 WRITES = {"scans", "readings", "orders", "heartbeat", "visits", "visits/{id}", "devices/{device}/heard"}
 READS = {"devices", "devices/{device}/history", "stream", "events", "history", "collectors", "coverage", "health"}
 READS |= {"/v1/session", "/v1/sites", "/v1/sites/{site}", "plans/{floor}/picture", "checks/{survey}/{page}"}
-READS |= {"models", "models/{version}/comparison", "schedule", "jobs", "jobs/{id}"}
+READS |= {"models", "models/{version}/comparison", "schedule", "visits", "jobs", "jobs/{id}"}
 OF_ALL_SITES = {("GET", "/v1/traffic")}  # which no token that is held to one site may call
 SCHEMATHESIS = """
 parameters = {"path.site" = "fuzzed"}
@@ -30,7 +30,8 @@ include-name = "POST /v1/sites/{site}/jobs"
 parameters = {"path.site" = "bare"}
 """
 MAY = {
-    Role.COLLECTOR: {(route.method, route.path) for route in ROUTES if route.path in {"locate", *WRITES}},
+    Role.COLLECTOR: {(route.method, route.path) for route in ROUTES if route.path in {"locate", *WRITES}}
+    - {("GET", "visits")},
     Role.READER: {("POST", "locate"), ("POST", "/v1/links"), *(("GET", path) for path in READS)},
     Role.ADMIN: {(route.method, route.path) for route in ROUTES} - OF_ALL_SITES,
 }
@@ -46,7 +47,7 @@ def database(platform):
 def status(platform, token, method, path):
     headers = {"authorization": f"Bearer {token}"} if token else {}
     with HTTP.stream(
-        method, platform.urls["api"] + path, headers=headers, json={} if method in ("POST", "PUT") else None
+        method, platform.urls["api"] + path, headers=headers, json={} if method in ("POST", "PUT", "PATCH") else None
     ) as reply:
         return reply.status_code
 

@@ -102,6 +102,33 @@ def test_zones_that_are_drawn_at_once_all_stay_and_one_goes_from_its_floor_alone
     assert new_api("zones", {"name": "line", "outline": [[0, 0], [1, 1], [2, 2]]}).status_code == 422
 
 
+def test_one_outline_is_renamed_or_removed_and_others_of_its_name_stay(new_api):
+    def change(**body):
+        return new_api("zones", body, method="PATCH")
+
+    west, east = ({"name": "Toilet", "outline": [[x, 0], [x + 2, 0], [x, 2]]} for x in (0, 9))
+    upstairs = west | {"floor": 1}
+    assert change(add=[west, east, upstairs]).json()["zones"] == [west, east, upstairs]
+    shower = east | {"name": "Shower"}
+    assert change(remove=[east], add=[shower]).json()["zones"] == [west, upstairs, shower]
+    assert change(remove=[west, east]).status_code == 409
+    assert change(remove=[west]).json()["zones"] == [upstairs, shower]
+
+
+@pytest.mark.parametrize(
+    ("zone", "status"),
+    [
+        ({"name": " ", "outline": OUTLINE}, 422),
+        ({"name": "bow", "outline": [[0, 0], [9, 6], [9, 0], [0, 2]]}, 422),
+        ({"name": "upright bow", "outline": [[0, 0], [0, 9], [-1, 5], [6, 5]]}, 422),
+        ({"name": "L", "outline": [[0, 0], [4, 0], [4, 2], [2, 2], [2, 4], [0, 4], [0, 0]]}, 200),
+    ],
+)
+def test_a_new_zone_needs_a_name_and_an_outline_that_does_not_cross_itself(new_api, zone, status):
+    replies = new_api("zones", zone), new_api("zones", {"add": [zone]}, method="PATCH")
+    assert [reply.status_code for reply in replies] == [status] * 2
+
+
 def test_a_site_that_is_only_a_packaged_model_can_be_shown_and_drawn_on(start_api, office_model):
     bento = start_api()
     bento.promote(office_model(), 3)

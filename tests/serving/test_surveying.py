@@ -7,6 +7,7 @@ import pytest
 from radiofix.serving.routes.coverage import PER_FLOOR, suggest
 from radiofix.store.evidence import Cell, Comparison, Showing, SurveyMap, load_evidence
 from radiofix.store.sites import site_folder
+from radiofix.store.visits import claim_visit, end_claim
 from radiofix.types.health import Area, Change, Health
 from radiofix.types.scans import Truth
 from radiofix.types.visits import Visit, Waypoint
@@ -82,6 +83,26 @@ def test_more_survey_is_asked_for_at_drift_then_bare_zones_then_errors_until_it_
     assert "5.0 m off" in found[2].why and len(found) <= PER_FLOOR
     walk = Visit(id="w", device="cart", waypoints=[Waypoint(30.0 * n, Truth(30 * n, 30 * n, None, 0)) for n in (0, 1)])
     assert not [at for at in suggest(EVEN, [walk], *evidence) if at.x == at.y]
+
+
+def test_no_survey_is_asked_for_beside_a_surveyed_point():
+    room = Zone("room", ((0, 0), (8, 0), (8, 8), (0, 8)))
+    points = SurveyMap(cells=tuple(Cell(x, y, 0, 10) for x in (1.4, 5.6) for y in (1.4, 5.6)))
+    assert suggest(points, [], [room], None, None) == []
+
+
+def test_visits_are_listed_newest_first_with_what_came_of_them(new_api):
+    send(new_api, "cart", 5)
+    for name in ("refused", "undone", "waiting"):
+        tap(new_api, visit=name)
+    new_api("visits/undone", method="DELETE")
+    claim_visit(new_api.worker.recorder.database, "office", "refused")
+    end_claim(new_api.worker.recorder.database, "office", "refused", "refused", "Too few readings.")
+    first = new_api("visits?limit=1").json()
+    second = new_api(f"visits?limit=1&cursor={first['next']}").json()
+    listed = [(one["id"], one["state"], one["reason"]) for one in first["visits"] + second["visits"]]
+    assert listed == [("waiting", "waiting", None), ("refused", "refused", "Too few readings.")]
+    assert (second["next"], second["visits"][0]["waypoints"][0]["truth"]) == (None, {"x": 1.0, "y": 2.0})
 
 
 def test_a_thin_part_of_the_survey_is_pointed_out():
