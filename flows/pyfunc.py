@@ -1,10 +1,10 @@
 """The MLflow flavour of a stored model. It loads by this module's name, so nothing is pickled."""
 
 import warnings
+from operator import attrgetter
 from pathlib import Path
 
 import mlflow.pyfunc
-import msgspec
 import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature
@@ -13,7 +13,7 @@ from mlflow.types.schema import Array, ColSpec, DataType, Map, Schema
 from radiofix import __version__
 from radiofix.models.inference.encoding import displacements
 from radiofix.models.inference.locator import ALL_CORES, Estimates, Locator
-from radiofix.types.scans import Position
+from radiofix.types.scans import POSITION_COLUMNS
 
 _KINDS = {**dict.fromkeys(["status", "zone", "runner_up_zone", "building"], "string"), "moving": "boolean"}
 SIGNATURE = ModelSignature(
@@ -26,15 +26,13 @@ SIGNATURE = ModelSignature(
             ColSpec(Array(DataType.double), "moved_m", required=False),
         ]
     ),
-    outputs=Schema(
-        [ColSpec(_KINDS.get(name, "double"), name, required=name == "status") for name in Position.__struct_fields__]
-    ),
+    outputs=Schema([ColSpec(_KINDS.get(name, "double"), name, required=name == "status") for name in POSITION_COLUMNS]),
 )
 
 
 def position_table(estimates: Estimates) -> pd.DataFrame:
-    rows = [msgspec.structs.astuple(position) for position in estimates.positions()]
-    return pd.DataFrame(rows, columns=Position.__struct_fields__).astype(dict.fromkeys(["x", "y", "z"], float))
+    rows = map(attrgetter(*POSITION_COLUMNS), estimates.positions())
+    return pd.DataFrame(rows, columns=POSITION_COLUMNS).astype(dict.fromkeys(["x", "y", "z"], float))
 
 
 class PyfuncModel:

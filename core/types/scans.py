@@ -1,12 +1,14 @@
 """Scans and positions as they cross the wire, shared by the client, the collectors and the server."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from radiofix.errors import InputError
+from radiofix.types.geography import Tie
 
 # A reading counts only strictly between these. The floor is the papers' value for "not heard"; the placeholders
 # of real drivers (127, 0, -127, -32768) all fall outside.
@@ -103,6 +105,11 @@ class Track(Struct, gc=False):
     scans: Annotated[list[Scan], Meta(min_length=1, max_length=MAX_SCANS)]
 
 
+class ModelVersion(Struct, frozen=True):
+    name: str
+    version: int
+
+
 class Position(Struct, kw_only=True, gc=False):
     status: Literal["ok", "no_signal", "no_model", "stale"]
     x: float | None = None
@@ -119,6 +126,10 @@ class Position(Struct, kw_only=True, gc=False):
     runner_up_zone_probability: float | None = None
     building: str | None = None
     moving: bool | None = None
+    model: ModelVersion | None = None  # the version that gave it
+    zones: tuple[str, ...] = ()  # all that it is in, outermost first; `zone` is the last
+    latitude: float | None = None  # on a tied site; added to replies, and never stored
+    longitude: float | None = None
 
 
 # Those of its fields that hold one plain value, and so make the columns of a table.
@@ -127,14 +138,19 @@ POSITION_COLUMNS = tuple(
 )
 
 
+def add_degrees(positions: Iterable[Position], tie: Tie | None) -> None:
+    """Fill in the latitude and longitude of positions that are about to be sent."""
+    if tie is None:
+        return
+    for at in positions:
+        if at.x is not None and at.y is not None:
+            longitude, latitude = tie.on_floor(at.floor).to_degrees(at.x, at.y)
+            at.latitude, at.longitude = round(latitude, 9), round(longitude, 9)  # a tenth of a millimetre
+
+
 class DevicePosition(Position, kw_only=True):
     device: str
     time: float
-
-
-class ModelVersion(Struct, frozen=True):
-    name: str
-    version: int
 
 
 class LocateRequest(Struct):

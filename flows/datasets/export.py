@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -20,7 +21,7 @@ from radiofix.store.live.devices import latest_positions
 from radiofix.store.live.history import past_positions
 from radiofix.store.sites import Site
 from radiofix.types.geography import Tie
-from radiofix.types.scans import DevicePosition
+from radiofix.types.scans import POSITION_COLUMNS, DevicePosition
 
 BLOCK_ROWS = 100_000
 _KINDS = {  # of the columns that hold no floats
@@ -85,10 +86,10 @@ def write_tables(tables: Tables, path: Path, site: Site) -> int:
 
 
 def _table(positions: list[DevicePosition]) -> pd.DataFrame:
-    fields = DevicePosition.__struct_fields__
-    table = pd.DataFrame(map(msgspec.structs.astuple, positions), columns=fields)
+    fields = ["device", "time", *POSITION_COLUMNS]
+    table = pd.DataFrame(map(attrgetter(*fields), positions), columns=fields)
     kinds = {name: _KINDS.get(name, "float64") for name in fields}
-    return table.astype(kinds)[list(dict.fromkeys(["device", "time", *fields]))]
+    return table.astype(kinds)
 
 
 def _with_degrees(table: pd.DataFrame, tie: Tie) -> pd.DataFrame:

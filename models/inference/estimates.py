@@ -47,6 +47,7 @@ class Estimates:
                 z=z,
                 floor=floor[0],
                 zone=zone[0],
+                zones=() if zone[0] is None else (zone[0],),
                 radius_m=radius_m,
                 floor_probability=floor[1],
                 runner_up_floor=floor[2],

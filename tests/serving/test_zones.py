@@ -19,7 +19,7 @@ from radiofix.types.geography import Tie
 from radiofix.types.scans import Position
 from radiofix.types.zones import Zone, ZoneMap
 
-pytestmark = pytest.mark.usefixtures("either_database")
+on_both = pytest.mark.usefixtures("either_database")
 
 
 def box(left, right, bottom=-9, top=30):
@@ -43,6 +43,36 @@ def test_the_smallest_polygon_on_the_floor_names_the_zone(x, floor, learned, zon
     assert position.zone == zone
 
 
+@pytest.mark.parametrize(
+    ("x", "zones"), [(3, ("site", "ward", "wc")), (9, ("site", "ward")), (21, ("site", "wc")), (99, ())]
+)
+def test_a_position_is_in_every_zone_around_it_outermost_first(x, zones):
+    drawn = [Zone("wc", box(2, 4)), Zone("site", box(-9, 50)), Zone("wc", box(20, 22)), Zone("ward", box(0, 10))]
+    ZoneMap(drawn).label(position := Position(status="ok", x=x, y=1))
+    assert (position.zones, position.zone) == (zones, zones[-1] if zones else None)
+
+
+def test_a_drawn_zones_probability_is_the_share_of_the_error_that_falls_inside():
+    def probability(zones, x, y, **more):
+        ZoneMap(zones).label(position := Position(status="ok", x=x, y=y, radius_m=3, **more))
+        return position.zone_probability
+
+    circle = tuple((3 * np.cos(turn), 3 * np.sin(turn)) for turn in np.linspace(0, 2 * np.pi, 300))
+    assert probability([Zone("round", circle)], 0, 0) == pytest.approx(0.9, abs=1e-3)  # what the radius promises
+    assert probability([Zone("round", circle[::-1], 1)], 0, 0, floor=1, floor_probability=0.5) == 0.45
+    assert probability([Zone("half", box(0, 900, -900, 900))], 0, 0) == pytest.approx(0.5, abs=1e-3)
+    assert probability([Zone("hall", box(0, 5)), Zone("hall", box(-5, 0))], 1, 1) == probability(
+        [Zone("hall", box(-5, 5))], 1, 1
+    )
+
+    bent = Zone("bent", ((0, 0), (8, 0), (8, 3), (3, 3), (3, 8), (0, 8)), holes=(box(4, 6, 1, 2),))
+    random = np.random.default_rng(0)
+    errors = random.normal(size=(20_000, 2)) / np.sqrt(random.chisquare(4, (20_000, 1)))
+    errors *= 3 / np.quantile(np.hypot(*errors.T), 0.9)
+    inside = np.mean([bent.holds(2 + x, 2 + y) for x, y in errors.tolist()])
+    assert probability([bent], 2, 2) == pytest.approx(inside, abs=0.01)
+
+
 def test_a_device_on_a_boundary_does_not_flap_and_dwells_once():
     site, presence = Site(name="s", dwell_s=4), Presence()
     events = [event for n, zone in enumerate("aababaabbbbbbb") for event in presence.see(zone, 1000 + n, site)]
@@ -56,6 +86,7 @@ def test_a_device_on_a_boundary_does_not_flap_and_dwells_once():
     assert [event[:3] for event in presence.see("b", 2000, site)] == [("leave", "b", 1013), ("enter", "b", 2000)]
 
 
+@on_both
 def test_zones_are_drawn_by_corners_or_from_geojson(settings, tmp_path):
     save_site(settings, Site(name="s", tie=Tie(0, 10)))
     ring = [[10, 0], [10.0001, 0], [10.0001, 0.0001], [10, 0]]
@@ -69,6 +100,7 @@ def test_zones_are_drawn_by_corners_or_from_geojson(settings, tmp_path):
         command.add("s", "line", ["0,0", "1,1", "2,2"])
 
 
+@on_both
 def test_events_reach_a_webhook_signed_in_order_and_once_with_two_workers(api, start_api, webhook, eventually):
     zones = Zone("west", box(-20, 12)), Zone("east", box(12, 50))
     site = Site(name="office", zones=zones, zone_webhook=webhook.url, stale_after_s=3)
@@ -103,6 +135,7 @@ def test_events_reach_a_webhook_signed_in_order_and_once_with_two_workers(api, s
     assert (kinds.count("event"), kinds.count("presence")) == (4, 1)
 
 
+@on_both
 @pytest.mark.parametrize("how", ["erased", "expired"])
 def test_events_presence_and_lessons_go_with_the_scans(settings, start_api, how):
     save_site(settings, site := Site(name="office"))
