@@ -12,8 +12,9 @@ import msgspec
 from radiofix.client import Client
 from radiofix.errors import ApiError, InputError, NotFoundError, RadiofixError, RefusedError
 from radiofix.store.files import Stamped, read_document, write_document
+from radiofix.store.survey_files import COLUMNS, visit_rows, write_survey
 from radiofix.types.scans import Truth
-from radiofix.types.visits import COLUMNS, Visit, write_survey
+from radiofix.types.visits import Visit
 
 FINAL = (400, 403, 413, 422)  # sending the same again cannot help
 
@@ -103,7 +104,7 @@ class SurveyFile:
         return entries
 
     def add(self, visit: Visit) -> None:
-        write_survey(self.path, [*self._rows(), *visit.scan_rows()])
+        write_survey(self.path, [*self._rows(), *visit_rows(visit)])
 
     def undo(self) -> Entry:
         if not (entries := self.entries()):
@@ -116,8 +117,9 @@ class SurveyFile:
             return []
         with self.path.open(newline="", encoding="utf-8-sig", errors="replace") as file, suppress(csv.Error):
             header, *rows = [row for row in csv.reader(file) if any(row)] or [list(COLUMNS)]
-            if tuple(header) == COLUMNS and all(len(row) == len(COLUMNS) for row in rows):
-                return rows
+            is_ours = "scan" in header and tuple(header) == COLUMNS[: len(header)]  # an older file has fewer columns
+            if is_ours and all(len(row) == len(header) for row in rows):
+                return [row + [""] * (len(COLUMNS) - len(row)) for row in rows]
         raise RefusedError(f"{self.path} is not as `radiofix survey` writes it, and is left alone. Give another --out.")
 
 

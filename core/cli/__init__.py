@@ -36,6 +36,7 @@ COMMANDS = {
     "status": ("flows.upkeep.commands", "Show drift, the true error at reference tags, and the shadow."),
     "datasets": ("flows.datasets.commands", "List a site's datasets, surveys and tracks."),
     "exclude": ("flows.datasets.commands", "Leave a bad track or an outdated survey out of training."),
+    "accept": ("flows.datasets.commands", "Train on a track that ingest held back as suspect."),
     "rebuild": ("flows.training.commands", "Train a version again from its recorded data and settings."),
     "prune": ("flows.upkeep.commands", "Remove old scans, versions and runs now."),
     "backup": ("flows.backups.commands", "Copy everything into a folder, while it runs."),

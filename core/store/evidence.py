@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from radiofix.settings import Settings
 from radiofix.store.files import Stamped, Stored, read_document, write_document
@@ -28,7 +28,7 @@ class Landmark(Struct, frozen=True):
     floor: int | None
 
 
-class Survey(Struct, frozen=True):
+class Ingest(Struct, frozen=True):
     """What one ingest added. Its id also names its checks' report."""
 
     id: str
@@ -36,6 +36,15 @@ class Survey(Struct, frozen=True):
     tracks: int
     readings: int
     such_as: str
+    excluded: bool = False
+
+
+class HeldTrack(Struct, frozen=True):
+    """A track that is kept out of training until a person accepts it."""
+
+    track: str
+    name: str
+    reason: str
 
 
 class SurveyMap(Stamped, frozen=True):
@@ -44,8 +53,9 @@ class SurveyMap(Stamped, frozen=True):
     cells: tuple[Cell, ...] = ()  # with the number of scans in each
     anchors: tuple[Landmark, ...] = ()
     zones: tuple[Landmark, ...] = ()
-    surveys: tuple[Survey, ...] = ()
+    surveys: tuple[Ingest, ...] = ()
     heights_m: tuple[tuple[int | None, float], ...] = ()  # each floor's mean z, if the survey has any
+    held: tuple[HeldTrack, ...] = ()
 
 
 class Showing(Struct, frozen=True):
@@ -80,7 +90,9 @@ class Checkup(Stamped, frozen=True):
     health: Health
 
 
-class _Current(Stamped, frozen=True):
+class _Current(Struct, frozen=True):
+    """What a dataset has in every format."""
+
     hash: str
 
 
@@ -104,4 +116,4 @@ def save_evidence(settings: Settings, site: str, evidence: Evidence, version: in
 def dataset_hash(settings: Settings, site: str) -> str:
     """That of the current dataset, which tells whether evidence is up to date. It is empty before any survey."""
     path = site_folder(settings, site) / "dataset.json"
-    return read_document(path, _Current).hash if path.exists() else ""
+    return json.decode(path.read_bytes(), type=_Current).hash if path.exists() else ""

@@ -1,11 +1,14 @@
 """A survey visit's whole life.
 
 It arrives as `waiting`. Ingest claims it (`taking`), and ends with `taken` or `refused`, or hands it back if it fails.
-Unless it is claimed or taken, it can be `withdrawn`. What was heard during a tapped visit or a tag's visit is looked up
+A taken visit is `excluded` while its tracks are. Unless it is claimed or taken, it can be `withdrawn`.
+
+What was heard during a tapped visit or a tag's visit is looked up
 again at ingest, since the scans and readings of that time may still be on their way.
 """
 
 import time
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -108,6 +111,14 @@ def end_claim(
 ) -> None:
     query = "UPDATE visits SET state = ?, reason = ? WHERE site = ? AND id = ? AND state = 'taking'"
     database.execute(query, (state, reason, site, visit_id))
+
+
+def mark_excluded(database: Database, site: str, visit_ids: Iterable[str], excluded: bool) -> None:
+    """Their tracks have been left out of the dataset, or taken back."""
+    before, after = ("taken", "excluded") if excluded else ("excluded", "taken")
+    query = "UPDATE visits SET state = ? WHERE site = ? AND id = ? AND state = ?"
+    with transaction(database, site):
+        database.executemany(query, [(after, site, visit_id, before) for visit_id in visit_ids])
 
 
 def device_visits(database: Database, site: str, device: str) -> list[Visit]:

@@ -63,6 +63,7 @@ class Truth(Struct, omit_defaults=True, gc=False):
     z: float | None = None
     floor: int | None = None
     zone: Name | None = None
+    building: Name | None = None
 
 
 class Scan(Struct, kw_only=True, omit_defaults=True, gc=False):

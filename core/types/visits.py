@@ -1,20 +1,15 @@
 """A visit is one track of a survey: a stay at one place, or a walk through waypoints."""
 
-import csv
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from radiofix.store.files import replacing
-from radiofix.types.scans import LATEST_TIME_S, MAX_SCANS, Name, Scan, Truth, unix_seconds
+from radiofix.types.scans import LATEST_TIME_S, MAX_SCANS, Name, Scan, Truth
 
 MAX_VISIT_S = 3600.0
-COLUMNS = ("track", "device", "time", "anchor", "rssi", *Truth.__struct_fields__, "scan")
-Row = Sequence[object]
+UPLOAD_PREFIX = "upload-"  # of the files in which visits are ingested, and so of their tracks' names
 
 
 class Waypoint(Struct):
@@ -52,25 +47,6 @@ class Visit(Struct, kw_only=True):
         between = {axis: round(p + share * (q - p), 3) for axis, (p, q) in ends.items() if None not in (p, q)}
         return structs.replace(a.truth if share < 0.5 else b.truth, **between)
 
-    def scan_rows(self) -> Iterator[Row]:
-        for number, scan in enumerate(self.scans or ()):
-            time_s = unix_seconds(scan.time or 0.0)
-            for anchor, rssi_dbm in scan.rssi.items():
-                yield (*survey_row(self.id, self.device, time_s, anchor, rssi_dbm, self.truth_at(time_s)), number)
-
 
 class VisitReply(Struct):
     state: Literal["waiting", "taken", "withdrawn"]  # `taken` once it has been through ingest
-
-
-def survey_row(track: str, device: str, time_s: float, anchor: str, rssi_dbm: float | None, truth: Truth) -> Row:
-    """A loose reading. One that belongs to a scan has the scan's number after it."""
-    return (track, device, round(time_s, 3), anchor, rssi_dbm, *structs.astuple(truth))
-
-
-def write_survey(path: Path, rows: Iterable[Row], loose: bool = False) -> None:
-    """A file that `radiofix ingest` reads."""
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS[:-1] if loose else COLUMNS)
-        writer.writerows(rows)

@@ -12,11 +12,12 @@ import pyarrow.parquet as pq
 
 from radiofix.db.connections import Database
 from radiofix.errors import InputError, NotFoundError
-from radiofix.flows.datasets.manifests import FORMAT_KEY, current_dataset, load_readings
+from radiofix.flows.datasets.manifests import current_dataset
+from radiofix.flows.datasets.parts import DATASET_FORMAT, FORMAT_KEY, load_readings
 from radiofix.flows.datasets.spreadsheet import as_text
 from radiofix.flows.readers.layouts import LOOSE
 from radiofix.settings import Settings
-from radiofix.store.files import FORMAT_VERSION, replacing
+from radiofix.store.files import replacing
 from radiofix.store.live.devices import latest_positions
 from radiofix.store.live.history import past_positions
 from radiofix.store.sites import Site
@@ -115,7 +116,7 @@ def _write_parquet(tables: Tables, path: Path) -> None:
         for table in tables
     )
     first = next(blocks)
-    schema = first.schema.with_metadata({**first.schema.metadata, FORMAT_KEY: str(FORMAT_VERSION)})
+    schema = first.schema.with_metadata({**first.schema.metadata, FORMAT_KEY: str(DATASET_FORMAT)})
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for block in chain([first], blocks):
             writer.write_table(block)

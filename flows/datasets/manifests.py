@@ -2,59 +2,70 @@
 
 sites/SITE/parts/HASH.parquet     the tracks that one ingest added
 sites/SITE/checks/HASH/           what the checks said of them
-sites/SITE/datasets/HASH.json     a dataset: its tracks and their splits
-sites/SITE/dataset.json           the current one; written last, so an ingest that fails changes nothing
+sites/SITE/datasets/HASH.json     a dataset, as the tracks in which it differs from the one before
+sites/SITE/dataset.json           the current one, whole; written last, so an ingest that fails changes nothing
 """
 
 import hashlib
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
+from radiofix.db.connections import opened
 from radiofix.db.locks import lock
 from radiofix.errors import NotFoundError, RefusedError
+from radiofix.flows.datasets.parts import (
+    DATASET_FORMAT,
+    load_batches,
+    load_readings,
+    part_path,
+    write_part,
+)
 from radiofix.flows.datasets.scans import choose_bin_s, to_tracks
-from radiofix.flows.datasets.splits import STAY, WALK, Split, TrackRecord, new_tracks
-from radiofix.flows.readers.layouts import MOVED
+from radiofix.flows.datasets.splits import STAY, WALK, Split, TrackRecord, new_tracks, with_splits
 from radiofix.flows.readers.sequence import spans
 from radiofix.models.tracks import Tracks
 from radiofix.settings import Settings
-from radiofix.store.files import (
-    FORMAT_VERSION,
-    Stamped,
-    Stored,
-    check_format,
-    copy_files,
-    on_disk,
-    read_document,
-    replacing,
-    write_document,
-)
-from radiofix.store.sites import Site, save_site, site_exists, site_folder
+from radiofix.store.data_docs import DATA_DOCS
+from radiofix.store.files import Stamped, Stored, copy_files, read_document, remove_files, write_document
+from radiofix.store.sites import Site, create_site, site_folder
+from radiofix.store.visits import mark_excluded
 
-STORED = ["scan", "time_s", "device", "anchor", "rssi_dbm", "x", "y", "z", "floor", "zone", "building", "age_s", *MOVED]
-LABEL = pa.dictionary(pa.int32(), pa.string())
-FORMAT_KEY = b"radiofix_format_version"
 HALF_LIFE_S = 120 * 86_400  # a track counts half as much as one surveyed this much later,
 MAX_WEIGHT = 4  # but an old one still covers places that a new survey skips
 LATER_SURVEY_S = 30 * 86_400
+KEPT_DATA_DOCS = 20  # those of the latest ingests
 
 
-class Dataset(Stamped, frozen=True):
+class _Stamped(Stamped, frozen=True, kw_only=True):
+    format_version: int = DATASET_FORMAT
+
+
+class _Manifest(_Stamped, frozen=True):
+    """One of the first format has no parent, and lists every track."""
+
+    hash: str
+    tracks: tuple[TrackRecord, ...]
+    created_s: float
+    parent: str = ""
+    removed: tuple[str, ...] = ()
+
+
+class Dataset(_Stamped, frozen=True):
     hash: str = ""
     tracks: tuple[TrackRecord, ...] = ()
-    created_s: float = 0.0
+    created_s: float = 0.0  # of the current dataset: when it last became so
+    data_docs: tuple[str, ...] = ()  # the parts that still have theirs, oldest first
 
     @property
     def used(self) -> list[TrackRecord]:
-        return [track for track in self.tracks if not track.excluded]
+        return [track for track in self.tracks if track.is_used]
 
     @property
     def parts(self) -> list[str]:
@@ -94,12 +105,23 @@ def manifest_path(settings: Settings, site: str, digest: str) -> Stored:
 
 
 def load_dataset(settings: Settings, site: str, digest: str) -> Dataset:
-    return read_document(manifest_path(settings, site, digest), Dataset)
+    """An earlier dataset need not list the tracks that it did not use."""
+    if (current := current_dataset(settings, site)).hash == digest:
+        return current
+    line = [read_document(manifest_path(settings, site, digest), _Manifest)]
+    while line[-1].parent:
+        line.append(read_document(manifest_path(settings, site, line[-1].parent), _Manifest))
+    return _applied(line[::-1], Dataset())
 
 
 def all_datasets(settings: Settings, site: str) -> list[Dataset]:
-    paths = site_folder(settings, site).glob("datasets/*.json")
-    return sorted((read_document(path, Dataset) for path in paths), key=lambda dataset: dataset.created_s)
+    """Oldest first."""
+    manifests = (read_document(path, _Manifest) for path in site_folder(settings, site).glob("datasets/*.json"))
+    datasets = {"": Dataset()}
+    for manifest in sorted(manifests, key=lambda manifest: manifest.created_s):
+        parent = datasets.get(manifest.parent) or load_dataset(settings, site, manifest.parent)
+        datasets[manifest.hash] = _applied([manifest], parent)
+    return list(datasets.values())[1:]
 
 
 def checks_folder(settings: Settings, site: str, part: str) -> Stored:
@@ -115,15 +137,29 @@ def add_tracks(
         found = new_tracks(readings, before.tracks)
         if not found:
             return before, []
+        if len({track.kind in (WALK, STAY) for track in (*before.used, *(track for track, _ in found))}) > 1:
+            raise RefusedError(f"Surveys with and without coordinates cannot share the site {site.name!r}. Use two.")
+        reasons = _suspects(settings, site.name, before, readings, found)
+        found = [(msgspec.structs.replace(track, held=reasons.get(track.id, "")), rows) for track, rows in found]
+        found = with_splits(found, before.tracks)
         part = _hash(track for track, _ in found)
         added = [msgspec.structs.replace(track, part=part) for track, _ in found]
-        if len({track.kind in (WALK, STAY) for track in (*before.used, *added)}) > 1:
-            raise RefusedError(f"Surveys with and without coordinates cannot share the site {site.name!r}. Use two.")
-        _write_part(readings, found, site_folder(settings, site.name) / "parts" / f"{part}.parquet")
+        write_part(readings, found, part_path(settings, site.name, part))
         copy_files(report, checks_folder(settings, site.name, part))
-        if not site_exists(settings, site.name):
-            save_site(settings, site)
-        return _make_current(settings, site.name, [*before.tracks, *added]), added
+        create_site(settings, site, exist_ok=True)
+        by_age = sorted(before.tracks, key=lambda track: track.surveyed_s)
+        data_docs = [*(before.data_docs or dict.fromkeys(track.part for track in by_age)), part]
+        dataset = _make_current(settings, site.name, before, [*before.tracks, *added], data_docs[-KEPT_DATA_DOCS:])
+        for expired in data_docs[:-KEPT_DATA_DOCS]:
+            remove_files(checks_folder(settings, site.name, expired) / DATA_DOCS)
+        return dataset, added
+
+
+def change_tracks(settings: Settings, site: str, change: Callable[[list[TrackRecord]], list[TrackRecord]]) -> Dataset:
+    """Make a new dataset current, of the same tracks with other marks."""
+    with lock(settings, f"dataset-{site}"):
+        before = current_dataset(settings, site)
+        return _make_current(settings, site, before, change(list(before.tracks)), before.data_docs)
 
 
 def exclude_tracks(settings: Settings, site: str, names: Sequence[str], undo: bool) -> tuple[Dataset, int]:
@@ -131,31 +167,16 @@ def exclude_tracks(settings: Settings, site: str, names: Sequence[str], undo: bo
 
     An excluded track keeps its split, and ingesting its file again does not bring it back.
     """
-    with lock(settings, f"dataset-{site}"):
-        tracks, matched = current_dataset(settings, site).tracks, set()
-        for name in names:
-            found = {t.id for t in tracks if name in (t.id, t.id.partition("-")[0], t.name, t.part)}
-            if not found:
-                raise NotFoundError(f"No track or survey is called {name!r}. See `radiofix datasets {site} --tracks`.")
-            matched |= found
-        changed = [msgspec.structs.replace(t, excluded=not undo) if t.id in matched else t for t in tracks]
-        return _make_current(settings, site, changed), len(matched)
+    dataset, matched = _mark(settings, site, names, excluded=not undo)
+    with opened(settings) as database:
+        mark_excluded(database, site, {track.visit for track in matched if track.visit}, not undo)
+    return dataset, len(matched)
 
 
-def load_readings(settings: Settings, site: str, tracks: Sequence[TrackRecord]) -> pd.DataFrame:
-    """The readings of these tracks, numbered in the order given."""
-    tables = []
-    for part in sorted({track.part for track in tracks}):
-        with on_disk(site_folder(settings, site) / "parts" / f"{part}.parquet") as path:
-            check_format(int(pq.read_schema(path).metadata[FORMAT_KEY]), path)
-            tables.append(pq.read_table(path, filters=[("track", "in", [t.id for t in tracks if t.part == part])]))
-    # Parts of the first format lack the later columns.
-    tables.append(pa.schema({"building": LABEL, **dict.fromkeys(["age_s", *MOVED], pa.float32())}).empty_table())
-    readings = pa.concat_tables(tables, promote_options="default").to_pandas(split_blocks=True)
-    readings["track"] = readings["track"].cat.set_categories([track.id for track in tracks]).cat.codes
-    anchors = readings["anchor"].cat.remove_unused_categories()
-    readings["anchor"] = anchors.cat.reorder_categories(sorted(anchors.cat.categories))
-    return readings.sort_values("track", kind="stable", ignore_index=True)
+def accept_tracks(settings: Settings, site: str, names: Sequence[str]) -> tuple[Dataset, int]:
+    """Put held tracks to use."""
+    dataset, matched = _mark(settings, site, names, held="")
+    return dataset, len(matched)
 
 
 def load_splits(
@@ -195,28 +216,61 @@ def _repeated(tracks: Tracks, times: np.ndarray) -> Tracks:
     return replace(tracks.take(np.concatenate(copies)), track=np.arange(len(copies)).repeat(list(map(len, copies))))
 
 
-def _make_current(settings: Settings, site: str, tracks: list[TrackRecord]) -> Dataset:
+def _mark(settings: Settings, site: str, names: Sequence[str], **marks: object) -> tuple[Dataset, set[TrackRecord]]:
+    matched: set[TrackRecord] = set()
+
+    def marked(tracks: list[TrackRecord]) -> list[TrackRecord]:
+        for name in names:
+            if not (found := {t for t in tracks if name in (t.id, t.origin, t.name, t.part, t.visit)}):
+                raise NotFoundError(f"No track or survey is called {name!r}. See `radiofix datasets {site} --tracks`.")
+            matched.update(found)
+        return [msgspec.structs.replace(track, **marks) if track in matched else track for track in tracks]
+
+    return change_tracks(settings, site, marked), matched
+
+
+def _suspects(
+    settings: Settings, site: str, before: Dataset, readings: pd.DataFrame, found: list[tuple[TrackRecord, slice]]
+) -> dict[str, str]:
+    from radiofix.flows.datasets.suspects import find_suspects, fingerprints  # only ingest need import scipy
+
+    new = [track for track, _ in found]
+    if new[0].kind not in (WALK, STAY):
+        return {}
+    rows = np.concatenate([np.arange(rows.start, rows.stop) for _, rows in found])
+    fresh = readings.take(rows).assign(track=np.arange(len(new)).repeat([track.readings for track in new]))
+    parts = (
+        fingerprints(table, [t.id for t in tracks], [t.group if t.kind == STAY else t.origin for t in tracks])
+        for tracks, table in chain([(new, fresh)], load_batches(settings, site, before.used))
+    )
+    return find_suspects(parts, {track.id for track in new})
+
+
+def _make_current(
+    settings: Settings, site: str, before: Dataset, tracks: list[TrackRecord], data_docs: Sequence[str]
+) -> Dataset:
     tracks = sorted(tracks, key=lambda track: track.id)
-    dataset = Dataset(_hash(track for track in tracks if not track.excluded), tuple(tracks), time.time())
-    if not manifest_path(settings, site, dataset.hash).exists():
-        write_document(manifest_path(settings, site, dataset.hash), dataset)
+    digest = _hash(track for track in tracks if track.is_used)
+    dataset = Dataset(digest, tuple(tracks), time.time(), tuple(data_docs))
+    if not manifest_path(settings, site, digest).exists():
+        were, are = set(before.used), {track.id for track in dataset.used}
+        changed = tuple(track for track in dataset.used if track not in were)
+        removed = tuple(track.id for track in before.used if track.id not in are)
+        write_document(
+            manifest_path(settings, site, digest), _Manifest(digest, changed, dataset.created_s, before.hash, removed)
+        )
     write_document(site_folder(settings, site) / "dataset.json", dataset)
     return dataset
 
 
+def _applied(manifests: Sequence[_Manifest], parent: Dataset) -> Dataset:
+    tracks = {track.id: track for track in parent.tracks}
+    for manifest in manifests:
+        for removed in manifest.removed:
+            del tracks[removed]
+        tracks |= {track.id: track for track in manifest.tracks}
+    return Dataset(manifests[-1].hash, tuple(tracks[name] for name in sorted(tracks)), manifests[-1].created_s)
+
+
 def _hash(tracks: Iterable[TrackRecord]) -> str:
-    return hashlib.sha256(" ".join(f"{track.id}:{track.split}" for track in tracks).encode()).hexdigest()[:16]
-
-
-def _write_part(readings: pd.DataFrame, found: list[tuple[TrackRecord, slice]], path: Stored) -> None:
-    found = sorted(found, key=lambda pair: pair[1].start)
-    track = np.full(len(readings), -1, np.int32)
-    for number, (_, rows) in enumerate(found):
-        track[rows] = number
-    ids = pd.Categorical.from_codes(track, [record.id for record, _ in found])
-    table = pa.Table.from_pandas(readings[STORED].assign(track=ids), preserve_index=False)
-    # One type for every label column, whatever its number of labels, so that parts can be joined.
-    fields = [field.with_type(LABEL) if pa.types.is_dictionary(field.type) else field for field in table.schema]
-    table = table.cast(pa.schema(fields, {FORMAT_KEY: str(FORMAT_VERSION)}))
-    with replacing(path) as draft:
-        pq.write_table(table if (track >= 0).all() else table.filter(track >= 0), draft, compression="zstd")
+    return hashlib.sha256(" ".join(f"{track.content}:{track.split}" for track in tracks).encode()).hexdigest()[:16]

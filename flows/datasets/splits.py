@@ -14,6 +14,7 @@ import pandas as pd
 from radiofix.flows.readers.layouts import LOOSE, MOVED
 from radiofix.flows.readers.sequence import run_starts, spans
 from radiofix.flows.readers.times import EARLIEST_UNIX_S
+from radiofix.types.visits import UPLOAD_PREFIX
 
 Split = Literal["train", "validation", "gate"]
 WALK, STAY = "walk", "stay"
@@ -21,6 +22,7 @@ MIN_GROUPS = 6  # with fewer walks and points than this, holding out two whole o
 HASHED_ROWS = 50_000  # at a time
 PIECES = 10
 MIN_PIECE_MOMENTS = 8
+_HELD_OUT_TURNS: dict[int, Split] = {0: "validation", 1: "gate"}
 
 
 class TrackRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,6 +35,33 @@ class TrackRecord(msgspec.Struct, frozen=True, kw_only=True):
     excluded: bool = False
     split: Split = "train"
     part: str = ""  # the Parquet file that holds it
+    held: str = ""  # why it is kept out of use until a person accepts it
+    dropped: tuple[tuple[int, int], ...] = ()  # ranges of its rows that are excluded
+
+    @property
+    def is_used(self) -> bool:
+        return not (self.excluded or self.held or self.dropped == ((0, self.readings),))
+
+    @property
+    def origin(self) -> str:
+        """The id of the whole track, of which this may be a piece."""
+        return self.id.partition("-")[0]
+
+    @property
+    def content(self) -> str:
+        """Changes whenever what a model would learn from this track does."""
+        return f"{self.id}{self.dropped or ''}"
+
+    @property
+    def visit(self) -> str | None:
+        """The id of the visit that it was uploaded as, with which its name ends."""
+        return self.name.rpartition(" ")[2] if self.name.startswith(UPLOAD_PREFIX) else None
+
+    def kept_rows(self) -> np.ndarray:
+        kept = np.ones(self.readings, bool)
+        for start, stop in self.dropped:
+            kept[start:stop] = False
+        return kept
 
 
 def new_tracks(readings: pd.DataFrame, known: Sequence[TrackRecord]) -> list[tuple[TrackRecord, slice]]:
@@ -46,8 +75,15 @@ def new_tracks(readings: pd.DataFrame, known: Sequence[TrackRecord]) -> list[tup
             pieces.append((track, rows))
         else:
             pieces += [(describe(f"{track.id}-{n}", part), part) for n, part in enumerate(describe.pieces(rows))]
-    splits = _assign([track for track, _ in pieces], known)
-    return [(msgspec.structs.replace(track, split=splits[track.group]), rows) for track, rows in pieces]
+    return with_splits(pieces, known)
+
+
+def with_splits(
+    found: Sequence[tuple[TrackRecord, slice]], known: Sequence[TrackRecord]
+) -> list[tuple[TrackRecord, slice]]:
+    """A held track takes no turn, so that validation and the gate get tracks that they can use."""
+    splits = _assign([track for track, _ in found if not track.held], known)
+    return [(msgspec.structs.replace(track, split=splits.get(track.group, "train")), rows) for track, rows in found]
 
 
 def _unknown(
@@ -57,17 +93,17 @@ def _unknown(
     identify = _identifier(readings)
     pieces: dict[str, list[TrackRecord]] = defaultdict(list)
     for track in known:
-        pieces[track.id.partition("-")[0]].append(track)
+        pieces[track.origin].append(track)
     lengths: dict[tuple[str, str], set[int]] = defaultdict(set)
     for parts in pieces.values():
-        lengths[_origin(parts[0])].add(sum(part.readings for part in parts))
+        lengths[_source(parts[0])].add(sum(part.readings for part in parts))
 
     found = {}
     for rows in spans(readings["track"].to_numpy()):
         before: list[TrackRecord] = []
         while (digest := identify(rows)) not in pieces:
             track = describe(digest, rows)
-            starts = (slice(rows.start, rows.start + n) for n in lengths[_origin(track)] if n < track.readings)
+            starts = (slice(rows.start, rows.start + n) for n in lengths[_source(track)] if n < track.readings)
             if (start := next((start for start in starts if identify(start) in pieces), None)) is None:
                 goes_on = len(before) == 1 and before[0].kind == track.kind == WALK
                 found[digest] = msgspec.structs.replace(track, group=before[0].group) if goes_on else track, rows
@@ -76,7 +112,7 @@ def _unknown(
     return found
 
 
-def _origin(track: TrackRecord) -> tuple[str, str]:
+def _source(track: TrackRecord) -> tuple[str, str]:
     return track.name, track.group if track.kind == STAY else ""
 
 
@@ -85,14 +121,14 @@ def _assign(new: Sequence[TrackRecord], known: Sequence[TrackRecord]) -> dict[st
 
     A held-out split whose tracks have all been excluded gets the next group.
     """
-    emptied = sorted({t.split for t in known} - {t.split for t in known if not t.excluded} - {"train"})
+    emptied = sorted({t.split for t in known} - {t.split for t in known if t.is_used} - {"train"})
     splits = {track.group: track.split for track in known}
     counts = Counter(kind for kind, _ in {(track.kind, track.group) for track in known})
     for track in sorted(new, key=lambda track: hashlib.sha256(track.group.encode()).digest()):
         if track.group not in splits:
             count = counts[track.kind]
             turn = count - 1 if count < 10 else count % 10 - 8
-            splits[track.group] = "validation" if turn == 0 else "gate" if turn == 1 else "train"
+            splits[track.group] = _HELD_OUT_TURNS.get(turn, "train")
             counts[track.kind] += 1
             if emptied and splits[track.group] == "train":
                 splits[track.group] = emptied.pop()

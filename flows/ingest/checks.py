@@ -1,6 +1,5 @@
 """Checks a survey with Great Expectations: refuses it, or sets its bad readings aside."""
 
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +19,10 @@ from radiofix.flows.datasets.rows import keep_rows
 from radiofix.flows.datasets.spreadsheet import write_csv
 from radiofix.flows.ingest.rules import Rule, evidence, rules
 from radiofix.models.tracks import MIN_SIGHTINGS
+from radiofix.store.data_docs import DATA_DOCS, index_page, self_contained
 from radiofix.store.sites import Site
 
 SET_ASIDE_FILE = "set-aside.csv"
-DATA_DOCS = "data-docs"
-LOGO = re.compile(rb"https://great-expectations-web-assets[^\"']*")  # its address reports each viewing to its makers
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,9 @@ def _validate(
         validation = context.validation_definitions.add(gx.ValidationDefinition(name=name, data=batch, suite=suite))
         results += validation.run(batch_parameters={"dataframe": table}, result_format="BASIC").results
     context.build_data_docs()
-    shutil.rmtree(docs / "static" / "images")  # megabytes of tutorial pictures
+    for unused in ("static", "expectations"):  # the results show each expectation too
+        shutil.rmtree(docs / unused)
     for page in docs.rglob("*.html"):
-        page.write_bytes(LOGO.sub(b"data:,", page.read_bytes()))
+        page.write_bytes(self_contained(page.read_bytes()))
+    (docs / "index.html").write_bytes(index_page(docs))
     return {result.expectation_config.kwargs.get("column"): result for result in results}

@@ -1,6 +1,6 @@
 """`radiofix ingest`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,9 +9,6 @@ from radiofix.flows.arguments import Columns, Missing, Paths, Units, check_input
 from radiofix.flows.readers.hints import parse_hints
 from radiofix.settings import Settings
 from radiofix.store.sites import site_or_new
-
-if TYPE_CHECKING:
-    pass
 
 
 def ingest(

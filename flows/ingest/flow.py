@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from radiofix.errors import RefusedError
 from radiofix.flows.ingest.ingesting import Ingested, check_and_store
+from radiofix.flows.ingest.rules import unit_doubt
 from radiofix.flows.orchestration.prefect_setup import flow, step
 from radiofix.flows.orchestration.schedules import ON_DATA, trigger
 from radiofix.flows.readers import open_survey
@@ -18,7 +20,9 @@ def ingest_flow(site: str, paths: list[Path], announce: bool = True, hints: Hint
     settings = Settings.load()
     survey = step("read", open_survey)(paths, hints, site_or_new(settings, site).tie)
     survey.say_notes()
+    if doubt := unit_doubt(survey):
+        raise RefusedError(doubt)
     ingested = step("check and store", check_and_store)(settings, site, survey.readings, survey.tie, survey.maps)
-    if announce and ingested.new_tracks and trigger(site, ON_DATA):
+    if announce and ingested.new_tracks > len(ingested.held) and trigger(site, ON_DATA):
         note("Retraining is queued.")
     return ingested

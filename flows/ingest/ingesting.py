@@ -13,8 +13,9 @@ from radiofix.flows.ingest.checks import check_survey
 from radiofix.flows.ingest.maps import store_maps
 from radiofix.flows.readers.formats.floor_maps import FloorMap
 from radiofix.settings import Settings
+from radiofix.store.evidence import HeldTrack
 from radiofix.store.files import Stored
-from radiofix.store.sites import save_site, site_or_new
+from radiofix.store.sites import Site, change_site, create_site, site_or_new
 from radiofix.types.geography import Tie
 
 
@@ -30,6 +31,7 @@ class Ingested(msgspec.Struct, frozen=True, kw_only=True):
     set_aside: dict[str, int]
     report: "Stored | None"  # the Data Docs and the readings set aside; None when nothing was new
     plans: list[int]  # the floors that got a plan
+    held: list[HeldTrack]  # of the new tracks
 
     def __str__(self) -> str:
         lines = [
@@ -37,6 +39,9 @@ class Ingested(msgspec.Struct, frozen=True, kw_only=True):
             f"{self.tracks} in the dataset {self.dataset}."
         ]
         lines += [f"Set aside {count:,} readings: {reason}." for reason, count in self.set_aside.items()]
+        lines += [f"Held out of training: {track.name} ({track.track}). {track.reason}" for track in self.held]
+        if self.held:
+            lines.append(f"If a held track is right after all, run `radiofix accept {self.site} ID`.")
         if self.plans:
             lines.append(f"Stored the plans and shops of the floors {', '.join(map(str, sorted(self.plans)))}.")
         if self.report:
@@ -56,8 +61,9 @@ def check_and_store(
         )
     with tempfile.TemporaryDirectory() as report:
         checked = check_survey(readings, site, Path(report))
-        if tie and not site.tie:
-            save_site(settings, site := msgspec.structs.replace(site, tie=tie))
+        if tie:
+            create_site(settings, site, exist_ok=True)
+            site = change_site(settings, name, lambda current: _tied(current, tie))
         dataset, added = add_tracks(settings, site, checked.readings, Path(report))
     return Ingested(
         site=name,
@@ -71,4 +77,11 @@ def check_and_store(
         set_aside=checked.set_aside,
         report=checks_folder(settings, name, added[0].part) if added else None,
         plans=store_maps(settings, name, maps),
+        held=[HeldTrack(track.id, track.name, track.held) for track in added if track.held],
     )
+
+
+def _tied(site: Site, tie: Tie) -> Site:
+    if site.tie not in (None, tie):
+        raise RefusedError(f"{site.name!r} was tied to another place while the files were read. Ingest them again.")
+    return msgspec.structs.replace(site, tie=tie)

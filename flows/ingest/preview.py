@@ -8,10 +8,12 @@ import msgspec
 import numpy as np
 
 from radiofix.flows.datasets.scans import choose_bin_s, scan_starts
-from radiofix.flows.ingest.rules import evidence, rules
+from radiofix.flows.ingest.rules import evidence, rules, unit_doubt
+from radiofix.flows.ingest.survey_map import map_scans
 from radiofix.flows.readers import open_survey
 from radiofix.flows.readers.hints import Hints
 from radiofix.flows.readers.layouts import Understood
+from radiofix.store.evidence import Cell
 from radiofix.store.sites import Site
 from radiofix.types.geography import Tie
 
@@ -26,6 +28,10 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     extent_m: dict[str, tuple[float, float]]
     floors: list[int]
     zones: list[str]
+    buildings: list[str]
+    plans: list[int]  # the floors that come with one
+    cell_m: float
+    cells: tuple[Cell, ...]  # with the number of scans in each, to draw on a plan
     tie: Tie | None
     set_aside: dict[str, int]
     refusals: list[str]
@@ -38,10 +44,12 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
             f"{_some([file.file for file in files], 1)}: {sum(file.rows for file in files):,} rows of {text}"
             for text, files in alike.items()
         ]
-        lines += [f"Passed over: {_some(self.passed_over)}."] * bool(self.passed_over)
+        if self.passed_over:
+            lines.append(f"Passed over: {_some(self.passed_over)}.")
         lines += [f"{self.tracks:,} tracks, {self.scans:,} scans, {self.readings:,} readings, {self.anchors} anchors."]
         lines += [f"  {axis}: {low:.2f} to {high:.2f} m" for axis, (low, high) in self.extent_m.items()]
-        lines += [f"  {name}: {_some(found)}" for name in ("floors", "zones") if (found := getattr(self, name))]
+        listed = {"buildings": self.buildings, "floors": self.floors, "zones": self.zones, "plans": self.plans}
+        lines += [f"  {name}: {_some(found)}" for name, found in listed.items() if found]
         if self.tie:
             lines += [f"  {self.tie.x:g}, {self.tie.y:g} is at latitude {self.tie.latitude}, {self.tie.longitude}"]
         lines += [f"Would set aside {count:,} readings: {reason}." for reason, count in self.set_aside.items()]
@@ -60,6 +68,9 @@ def preview(site: Site, paths: Sequence[Path], hints: Hints) -> Preview:
         if 1 - broken.mean() < rule.mostly:
             refusals.append(f"It would be refused: {broken.sum():,} readings {rule.fault}. {rule.remedy}")
         sound &= ~broken
+    if doubt := unit_doubt(survey):
+        refusals.append(f"It would be refused. {doubt}")
+    cell_m, cells = map_scans(readings)
     known = [axis for axis in "xyz" if readings[axis].notna().any()]
     return Preview(
         files=survey.files,
@@ -71,6 +82,10 @@ def preview(site: Site, paths: Sequence[Path], hints: Hints) -> Preview:
         extent_m={axis: (float(readings[axis].min()), float(readings[axis].max())) for axis in known},
         floors=sorted(map(int, readings["floor"].dropna().unique())),
         zones=sorted(readings["zone"].dropna().unique()),
+        buildings=sorted(readings["building"].dropna().unique()),
+        plans=sorted(one.floor for one in survey.maps),
+        cell_m=cell_m,
+        cells=cells,
         tie=survey.tie,
         set_aside=set_aside,
         refusals=refusals,

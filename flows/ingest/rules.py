@@ -6,12 +6,14 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from radiofix.flows.readers import SurveyFiles
 from radiofix.flows.readers.layouts import LOOSE
 from radiofix.flows.readers.sequence import run_starts
 from radiofix.store.sites import Site
 from radiofix.types.scans import RSSI_CEILING_DBM, RSSI_FLOOR_DBM
 
 TRUTH_SLACK_M = 1.0  # truth from cameras or tapped waypoints jitters by less
+MAX_SPREAD_M = 120.0  # root mean square; it is 8 to 26 m in the five public surveys
 MOMENTS_AT_ONCE = 10_000  # keeps the hash table of repeats small
 STRONGEST_DBM = RSSI_CEILING_DBM - 1e-3  # ranges are closed, and 0 itself is a placeholder
 
@@ -47,6 +49,21 @@ def rules(site: Site) -> list[Rule]:
         Rule("duplicate", "repeats", 0, 0, 0.05, "repeat an earlier one", "Check that the times have enough digits."),
         Rule("impossible_speed", "speed_m_s", 0, site.max_speed_m_s, 0.8, too_fast, raise_limit),
     ]
+
+
+def unit_doubt(survey: SurveyFiles) -> str | None:
+    """Coordinates in centimetres or pixels, taken for metres, have anchors heard much further off than they can be."""
+    unstated = [file.file for file in survey.files if file.unit == "m" and not file.unit_stated]
+    readings = survey.readings.loc[survey.readings["file"].isin(unstated), ["anchor", "building", "x", "y"]]
+    variance = readings.groupby(["anchor", "building"], dropna=False, observed=True)[["x", "y"]].var()
+    spread_m = np.sqrt(variance["x"] + variance["y"])
+    if not (usual_m := spread_m[spread_m > 0].median()) > MAX_SPREAD_M:
+        return None
+    return (
+        f"If the coordinates of {unstated[0]} are metres, an anchor is usually heard {usual_m:,.0f} m from the "
+        "middle of its range, which is too far for WiFi or Bluetooth. Give their unit, such as --unit cm; or --unit m "
+        "if it is right."
+    )
 
 
 def evidence(readings: pd.DataFrame, site: Site) -> pd.DataFrame:

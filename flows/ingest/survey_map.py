@@ -1,44 +1,57 @@
 """A survey seen from above: how many scans each cell has, and where its anchors and zones lie."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
-from radiofix.flows.datasets.manifests import current_dataset, load_readings
+from radiofix.flows.datasets.manifests import Dataset, current_dataset
+from radiofix.flows.datasets.parts import load_batches
 from radiofix.flows.datasets.splits import TrackRecord
 from radiofix.flows.readers.sequence import run_starts
 from radiofix.settings import Settings
-from radiofix.store.evidence import Cell, Landmark, Survey, SurveyMap, load_evidence, save_evidence
+from radiofix.store.evidence import Cell, HeldTrack, Ingest, Landmark, SurveyMap, load_evidence, save_evidence
 
 MAX_CELLS = 20_000  # past this they are made wider, so that a phone can still draw them
-TRACKS_READINGS = 2_000_000  # read at a time
-FALL_DB = 4.0  # a cell that hears an anchor this much worse than the best does has a tenth of the say in its place
+FALL_DB = 4.0  # a cell that hears an anchor this much worse than the best does counts a tenth as much in placing it
 _SPOT = ["floor", "x", "y"]
 
 
 def map_survey(settings: Settings, site: str) -> None:
     """Bring the stored map up to date with the dataset."""
     dataset = current_dataset(settings, site)
-    if dataset.hash == (load_evidence(settings, site, SurveyMap) or SurveyMap()).dataset:
-        return
-    if not (tracks := dataset.used):
-        return save_evidence(settings, site, SurveyMap(dataset.hash))
-    batch = np.cumsum([track.readings for track in tracks]) // TRACKS_READINGS
-    batches = ([tracks[at] for at in np.flatnonzero(batch == number)] for number in np.unique(batch))
-    tallies = [_tally(load_readings(settings, site, some)) for some in batches]
+    held = tuple(HeldTrack(t.id, t.name, t.held) for t in dataset.tracks if t.held and not t.excluded)
+    stored = load_evidence(settings, site, SurveyMap) or SurveyMap()
+    drawn = stored if stored.dataset == dataset.hash else _drawn(settings, site, dataset)
+    if (current := replace(drawn, surveys=_ingests(dataset.tracks), held=held)) != stored:
+        save_evidence(settings, site, current)
+
+
+def map_scans(readings: pd.DataFrame) -> tuple[float, tuple[Cell, ...]]:
+    """The width of a cell, and the cells with their numbers of scans."""
+    return _cells(_tally(readings)[0])
+
+
+def _drawn(settings: Settings, site: str, dataset: Dataset) -> SurveyMap:
+    if not dataset.used:
+        return SurveyMap(dataset.hash)
+    tallies = [_tally(readings) for _, readings in load_batches(settings, site, dataset.used)]
     scans, heard = (pd.concat(tables, ignore_index=True) for tables in zip(*tallies, strict=True))
-    cell_m = 1.0
-    while len(cells := gridded(scans, cell_m)["count"].sum()) > MAX_CELLS:
-        cell_m *= 2
     heard = heard.groupby(["anchor", *_SPOT], dropna=False, observed=True)[["sum", "count"]].sum().reset_index()
     heard["weight"] = 10 ** (heard["sum"] / heard["count"] / FALL_DB)
     anchors, zones = _landmarks(heard, "anchor", "weight"), _landmarks(scans, "zone", "count")
-    surveys = (_survey([track for track in tracks if track.part == part]) for part in dataset.parts)
-    newest_first = tuple(sorted(surveys, key=lambda survey: -survey.time))
     heights = scans.groupby("floor", dropna=False)["z"].mean().dropna()
     heights_m = tuple((_whole(floor), round(float(z_m), 2)) for floor, z_m in heights.items())
-    save_evidence(
-        settings, site, SurveyMap(dataset.hash, cell_m, as_cells(cells), anchors, zones, newest_first, heights_m)
-    )
+    return SurveyMap(dataset.hash, *_cells(scans), anchors, zones, heights_m=heights_m)
+
+
+def _cells(scans: pd.DataFrame) -> tuple[float, tuple[Cell, ...]]:
+    cell_m = 1.0
+    while len(cells := gridded(scans, cell_m)["count"].sum()) > MAX_CELLS:
+        cell_m *= 2
+    return cell_m, as_cells(cells)
 
 
 def gridded(table: pd.DataFrame, cell_m: float) -> "pd.api.typing.DataFrameGroupBy":
@@ -70,9 +83,18 @@ def _landmarks(table: pd.DataFrame, name: str, weight: str) -> tuple[Landmark, .
     return tuple(found)
 
 
-def _survey(tracks: list[TrackRecord]) -> Survey:
-    time_s, readings = max(track.surveyed_s for track in tracks), sum(track.readings for track in tracks)
-    return Survey(tracks[0].part, time_s, len(tracks), readings, min(track.name for track in tracks))
+def _ingests(tracks: Sequence[TrackRecord]) -> tuple[Ingest, ...]:
+    """Newest first. One that is wholly excluded stays listed, so that it can be taken back."""
+    by_part = defaultdict(list)
+    for track in tracks:
+        by_part[track.part].append(track)
+    ingests = []
+    for part, added in by_part.items():
+        counted = [track for track in added if not track.excluded] or added
+        time_s, readings = max(track.surveyed_s for track in counted), sum(track.readings for track in counted)
+        such_as = min(track.name for track in counted)
+        ingests.append(Ingest(part, time_s, len(counted), readings, such_as, counted[0].excluded))
+    return tuple(sorted(ingests, key=lambda ingest: -ingest.time))
 
 
 def _centre_m(values_m: pd.Series, cell_m: float) -> pd.Series:

@@ -20,6 +20,7 @@ from radiofix.store.live.scans import ScanRow, latest_scans, scans_with_truth
 from radiofix.store.live.truth import Source, mark_taken, taken_up_to
 from radiofix.store.refused import keep_refused
 from radiofix.store.sites import Site, load_site
+from radiofix.store.survey_files import SurveyRow, reading_row, scan_rows, visit_rows, write_survey
 from radiofix.store.visits import (
     StoredVisit,
     claim_visit,
@@ -30,14 +31,13 @@ from radiofix.store.visits import (
     visits_to_ingest,
 )
 from radiofix.types.scans import anchor_id
-from radiofix.types.visits import COLUMNS, Row, Visit, survey_row, write_survey
+from radiofix.types.visits import UPLOAD_PREFIX, Visit
 
 if TYPE_CHECKING:
     from radiofix.flows.ingest.ingesting import Ingested
 
 LATE_S = 600.0  # how long a visit waits for what is still on its way; time enough for a Pi to restart
 SPOOLED_S = 86_400.0  # and a tapped visit, if its own collector is known to have a backlog
-_ANCHOR = COLUMNS.index("anchor")
 SOURCES: tuple[Source, ...] = ("scans", "readings")
 
 
@@ -124,8 +124,8 @@ class _Files:
             elif claim_visit(self.database, self.site.name, visit.id):
                 self.claimed[visit.id] = None
                 note_heard(self.database, self.site.name, visit)
-                rows = self._tag_rows(visit) if visit.scans is None else visit.scan_rows()
-                self.claimed[visit.id] = self._write(list(rows), loose=visit.scans is None)
+                rows = self._tag_rows(visit) if visit.scans is None else visit_rows(visit)
+                self.claimed[visit.id] = self._write(list(rows))
 
     def write_truth(self, source: Source) -> int:
         """Scans or readings that carry their own truth. Gives the last `seq` among them."""
@@ -134,21 +134,23 @@ class _Files:
         found: list[ScanRow | ReadingRow] = list(read(self.database, self.site.name, after))
         found.sort(key=lambda row: (row.device, row.time_s, row.seq))
         for _, of_device in groupby(found, key=lambda row: row.device):
-            rows: list[Row] = []
+            rows: list[SurveyRow] = []
             last_s = 0.0
             for row in of_device:
                 if row.time_s - last_s > self.site.stale_after_s:  # the device was away, so another track begins
-                    self._write(rows, loose=source == "readings")
+                    self._write(rows)
                     rows = []
                 rows += _truth_rows(row)
                 last_s = row.time_s
-            self._write(rows, loose=source == "readings")
+            self._write(rows)
         return max((row.seq for row in found), default=after)
 
-    def _tag_rows(self, visit: Visit) -> Iterator[Row]:
+    def _tag_rows(self, visit: Visit) -> Iterator[SurveyRow]:
         for row in readings_between(self.database, self.site.name, visit.device, visit.start_s, visit.end_s):
             if row.truth is None:
-                yield survey_row(visit.id, visit.device, row.time_s, row.receiver, row.rssi, visit.truth_at(row.time_s))
+                yield reading_row(
+                    visit.id, visit.device, row.time_s, row.receiver, row.rssi, visit.truth_at(row.time_s)
+                )
 
     def _awaited(self, stored: StoredVisit) -> str | None:
         """What may still come of the visit's time, in words."""
@@ -174,16 +176,16 @@ class _Files:
         missing_s = visit.end_s - max(times_s, default=visit.end_s)
         return missing_s if missing_s > min(max(2 * step_s, 3.0), self.site.stale_after_s) else 0.0
 
-    def _write(self, rows: list[Row], loose: bool) -> Path | None:
-        if not (rows := [row for row in rows if anchor_id(str(row[_ANCHOR])) not in self.ignored]):
+    def _write(self, rows: list[SurveyRow]) -> Path | None:
+        if not (rows := [row for row in rows if anchor_id(row.anchor) not in self.ignored]):
             return None
-        self.paths.append(self.folder / f"upload-{len(self.paths) + 1}.csv")
-        write_survey(self.paths[-1], rows, loose)
+        self.paths.append(self.folder / f"{UPLOAD_PREFIX}{len(self.paths) + 1}.csv")
+        write_survey(self.paths[-1], rows)
         return self.paths[-1]
 
 
-def _truth_rows(row: ScanRow | ReadingRow) -> list[Row]:
+def _truth_rows(row: ScanRow | ReadingRow) -> list[SurveyRow]:
     start, truth = ("uploaded", row.device, row.time_s), row.known_truth
     if isinstance(row, ReadingRow):
-        return [survey_row(*start, row.receiver, row.rssi, truth)]
-    return [(*survey_row(*start, anchor, rssi_dbm, truth), row.seq) for anchor, rssi_dbm in row.scan.rssi.items()]
+        return [reading_row(*start, row.receiver, row.rssi, truth)]
+    return list(scan_rows(*start, row.scan, row.seq, truth))

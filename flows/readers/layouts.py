@@ -34,11 +34,13 @@ class Understood:
     signals: dict[str, bool] = field(default_factory=dict)  # of a wide file: whether each other column is an anchor
     not_heard: list[float] = field(default_factory=list)  # the file's own values for it
     unit: str = "m"  # of x and y; "deg", or "deg or m" while only the names say latitude and longitude
+    unit_stated: bool = False  # by the user or in a column's name
     points: bool = False  # whether it is a collection of fingerprints, whose order is no walk
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
-        self.notes += [text] * (text not in self.notes)
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 class Layout:
@@ -72,6 +74,7 @@ class Layout:
                 xyz_m = [float(text) * (self.hints.metres_per_unit or 1) for text in point.groups()]
             except ValueError:
                 raise InputError(f"{sheet.path}: the name should end in _X_Y_Z, the point's position.") from None
+            self.understood.unit_stated = self.hints.metres_per_unit is not None
             known = {axis: np.full(len(readings), value) for axis, value in zip("xyz", xyz_m, strict=True)}
             known["source"] = _constant(str(sheet.path.with_name(point[0][1:])), len(readings))
             for name, values in known.items():
@@ -185,6 +188,7 @@ class Layout:
         unit, named = unit_of(sheet, column), naming(sheet.header[column]) if sheet.header else None
         scale = self.hints.metres_per_unit or METRES_PER.get(unit or "")
         if axis == "x":
+            self.understood.unit_stated = scale is not None
             self.understood.unit = "m" if scale in (None, 1) else f"{scale:g} m"
             if self.hints.degrees or unit == "deg":
                 self.understood.unit = "deg"
@@ -202,6 +206,7 @@ class Layout:
             return {}
         steps = np.array([*((ord(cell[1].upper()) - ord("A") + 1, int(cell[2])) for cell in cells), (np.nan, np.nan)])
         xy_m = steps[zones.indices.fill_null(-1).to_numpy()] * self.hints.metres_per_unit
+        self.understood.unit_stated = True
         return {"x": xy_m[:, 0], "y": xy_m[:, 1]}
 
 

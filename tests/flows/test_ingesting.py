@@ -1,10 +1,11 @@
+import re
 from collections import Counter
 
 import pandas as pd
 import pytest
 
 from radiofix.errors import RadiofixError, RefusedError
-from radiofix.flows.datasets import manifests as datasets
+from radiofix.flows.datasets import parts
 from radiofix.flows.datasets.manifests import current_dataset, load_splits
 from radiofix.flows.ingest.ingesting import check_and_store
 from radiofix.flows.readers import read_survey
@@ -68,9 +69,11 @@ def test_bad_readings_are_set_aside_with_their_line_and_reason(ingest):
         "no_truth": 11,
         "duplicate": 32,
     }
-    index = (ingested.report / "data-docs" / "index.html").read_text()
-    assert "readings" in index
-    assert "amazonaws" not in index
+    docs = ingested.report / "data-docs"
+    links = re.findall(r'href="(.*?)"', (docs / "index.html").read_text())
+    pages = [(docs / link).read_text("utf-8") for link in links]
+    assert len(pages) == 2 and "speed_m_s" in pages[0]
+    assert not any(re.search(r"<script|<link|\bsrc=|url\(|@import", page) for page in pages)
 
 
 def test_the_speed_limit_is_the_sites(ingest, settings):
@@ -98,7 +101,7 @@ def test_a_failure_while_storing_leaves_the_dataset_as_it_was(ingest, settings, 
         draft.write_bytes(b"PAR1")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(datasets.pq, "write_table", full_disk)
+    monkeypatch.setattr(parts.pq, "write_table", full_disk)
     stored = files(settings)
     with pytest.raises(OSError, match="No space"):
         ingest(office_files)
@@ -123,6 +126,6 @@ def test_a_single_long_walk_fills_all_three_splits(ingest, settings):
 def test_data_of_a_later_format_is_refused(ingest, settings):
     ingest("".join(walk()))
     manifest = settings.home / "sites" / "s" / "dataset.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(RadiofixError, match="Upgrade radiofix"):
         current_dataset(settings, "s")

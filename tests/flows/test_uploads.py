@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from radiofix.db.connections import connect
-from radiofix.flows.datasets.manifests import current_dataset, load_readings
+from radiofix.flows.datasets.manifests import current_dataset, exclude_tracks, load_readings
 from radiofix.flows.ingest.uploads import ingest_uploads, uploads_waiting
 from radiofix.serving.champions import Champions, FolderRegistry
 from radiofix.serving.positioning.join import Joiner, ReadingsJob
@@ -13,7 +13,7 @@ from radiofix.serving.positioning.record import Recorder, ScansJob
 from radiofix.store.live.retention import expire
 from radiofix.store.sites import Site, create_site
 from radiofix.store.tokens import Role, create_token
-from radiofix.store.visits import store_visit
+from radiofix.store.visits import site_visits, store_tapped_visit, store_visit, withdraw_visit
 from radiofix.types.scans import DeviceScan, Reading, Scan, Truth
 from radiofix.types.visits import Visit, Waypoint
 
@@ -97,3 +97,52 @@ def test_the_readings_of_a_visit_do_not_expire_while_it_waits(recorder):
     store_visit(recorder.database, "lab", visit, create_token(recorder.database, Role.COLLECTOR)[1])
     assert expire(recorder.database, Site(name="lab")).readings == 1
     assert sorted(recorder.database.execute("SELECT time_s FROM readings")) == [(100,), (105,)]
+
+
+def stay(name, start_s, **fields):
+    scans = [Scan(time=start_s + n, rssi={"a": -50.0 - n}, **fields) for n in range(5)]
+    waypoints = [Waypoint(start_s + at_s, Truth(start_s / 100, 0, building="east")) for at_s in (0, 5)]
+    return Visit(id=name, device="pi", waypoints=waypoints, scans=scans)
+
+
+def states(database):
+    return {stored.visit.id: stored.state for stored in site_visits(database, "lab")}
+
+
+def test_a_visit_keeps_its_ages_steps_and_building_and_can_be_excluded_by_its_id(settings, recorder):
+    grant = create_token(recorder.database, Role.COLLECTOR)[1]
+    store_visit(recorder.database, "lab", stay("one", 100, age_s={"a": 3.0}, moved_m=(0.5, -1.0)), grant)
+    ingest_uploads(settings, "lab")
+    assert stored(settings).loc[1, ["age_s", "moved_north_m", "building"]].tolist() == [3, -1, "east"]
+    assert (exclude_tracks(settings, "lab", ["one"], False)[0].used, states(recorder.database)) == (
+        [],
+        {"one": "excluded"},
+    )
+    assert exclude_tracks(settings, "lab", ["one"], True)[0].used and states(recorder.database) == {"one": "taken"}
+
+
+def test_a_visit_undone_during_ingest_is_either_left_out_or_said_to_be_taken(settings, recorder, monkeypatch):
+    database, answers = recorder.database, {}
+    grant = create_token(database, Role.COLLECTOR)[1]
+    for name, start_s in (("first", 100), ("second", 200)):
+        store_visit(database, "lab", stay(name, start_s), grant)
+
+    def undo_both(*_):
+        answers.update({name: withdraw_visit(database, "lab", name, grant).state for name in ("first", "second")})
+
+    monkeypatch.setattr("radiofix.flows.ingest.uploads.note_heard", undo_both)  # once the first is claimed
+    ingest_uploads(settings, "lab")
+    assert answers == {"first": "taken", "second": "withdrawn"}
+    assert [track.visit for track in current_dataset(settings, "lab").tracks] == ["first"]
+
+
+def test_a_tapped_walk_waits_for_the_scans_that_are_still_on_their_way(settings, recorder):
+    start_s = time.time() // 1 - 70
+    scans = [DeviceScan(device="pi", time=start_s + n, rssi={"a": -30.0 - n}) for n in range(61)]
+    recorder.record([ScansJob("lab", scans[:3], time.time())])
+    visit = Visit(id="walk", device="pi", waypoints=[Waypoint(start_s + n, Truth(n, 0)) for n in (0, 60)])
+    store_tapped_visit(recorder.database, "lab", visit, create_token(recorder.database, Role.ADMIN)[1])
+    assert "waits for the scans of its last 58 s" in str(ingest_uploads(settings, "lab"))
+    recorder.record([ScansJob("lab", scans[3:], time.time())])
+    ingest_uploads(settings, "lab")
+    assert sorted(stored(settings)["x"]) == list(range(61))

@@ -139,7 +139,7 @@ def test_a_report_is_served_without_scripts_or_other_hosts_and_nothing_beside_it
     (folder / "validations" / "readings" / "run.html").write_text(page)
     assert 'href="validations/readings/run.html"' in new_api(f"{report}/data-docs/index.html").text
     served = new_api(f"{report}/data-docs/validations/readings/run.html")
-    assert served.text == '<head><link rel="stylesheet" href="/console/data-docs.css"></head>Succeeded'
+    assert served.text.startswith("<head><style>") and served.text.endswith("</style></head>Succeeded")
     assert served.headers["content-security-policy"].startswith("sandbox allow-same-origin; default-src 'none'")
     outside = ("..%2F..%2Fsite.json", "data-docs/%2E%2E/data-docs/index.html", "absent.html")
     assert {new_api(f"{report}/{name}").status_code for name in outside} == {404}
