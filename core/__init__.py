@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from radiofix.client import AsyncClient, Client
     from radiofix.errors import ApiError, InputError, NotFoundError, RadiofixError, RefusedError, UnreachableError
+    from radiofix.types.devices import Device, Gone
+    from radiofix.types.events import Stay, ZoneEvent
     from radiofix.types.scans import DevicePosition, DeviceScan, Position, Reading, Scan, Truth
-    from radiofix.types.zones import ZoneEvent
 
 __version__ = "0.1.0"
 __all__ = [
     "ApiError",
     "AsyncClient",
     "Client",
+    "Device",
     "DevicePosition",
     "DeviceScan",
+    "Gone",
     "InputError",
     "NotFoundError",
     "Position",
@@ -23,6 +26,7 @@ __all__ = [
     "Reading",
     "RefusedError",
     "Scan",
+    "Stay",
     "Truth",
     "UnreachableError",
     "ZoneEvent",
@@ -31,8 +35,9 @@ _MODULES = {
     **dict.fromkeys(["AsyncClient", "Client"], "client"),
     **dict.fromkeys(["ApiError", "InputError", "NotFoundError", "RadiofixError", "RefusedError"], "errors"),
     **dict.fromkeys(["DevicePosition", "DeviceScan", "Position", "Reading", "Scan", "Truth"], "types.scans"),
+    **dict.fromkeys(["Device", "Gone"], "types.devices"),
+    **dict.fromkeys(["Stay", "ZoneEvent"], "types.events"),
     "UnreachableError": "errors",
-    "ZoneEvent": "types.zones",
 }
 
 

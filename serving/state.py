@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Concatenate, ParamSpec, TypeVar
 
-from radiofix.db.connections import Database, connect
+from radiofix.db.connections import Database, connect, opened
 from radiofix.serving.champions import Champions
 from radiofix.serving.http.access import Access
 from radiofix.serving.http.limits import MAX_EXPORTS, MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
@@ -24,7 +24,7 @@ from radiofix.serving.registries import FolderRegistry, Registry
 from radiofix.settings import Settings
 from radiofix.store.live.retention import expire
 from radiofix.store.sites import Site, all_sites
-from radiofix.types.scans import DevicePosition
+from radiofix.types.devices import Device
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -46,6 +46,7 @@ class Worker:
         self.exports = Allowance(MAX_EXPORTS, f"{MAX_EXPORTS} exports are under way, which is the limit. Wait for one.")
         # Writes wait for the disk and long reads would hold up requests, so each has a thread and a connection.
         self.writer, self._reader = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "reader")
+        self._long_reads = ThreadPoolExecutor(2, "long-reads")
         self._reading = connect(settings)
         self.changes = ValkeyChanges(settings.valkey_url) if settings.valkey_url else Changes()
         self.recorder = Recorder(connect(settings), self.champions, self.changes)
@@ -55,7 +56,7 @@ class Worker:
         joiner = Joiner(self.recorder)
         self.joining = Batcher(joiner.record, self.writer)
         self._latest: dict[str, LatestPositions] = defaultdict(lambda: LatestPositions(self.changes))
-        self._snapshots: dict[str, tuple[float, asyncio.Future[list[DevicePosition]]]] = {}
+        self._snapshots: dict[str, tuple[float, asyncio.Future[list[Device]]]] = {}
         self._closing = threading.Event()
         self.champions.start()
         self._background = Background(settings, lambda job: self.writer.submit(joiner.record, [job]).result())
@@ -70,6 +71,21 @@ class Worker:
         with self._queued.held():
             return await asyncio.wrap_future(self._reader.submit(query, self._reading, *args, **kwargs))
 
+    async def read_apart(
+        self,
+        query: Callable[Concatenate[Database, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """A long read. It has a connection of its own, so that streams go on meanwhile, and they take turns."""
+
+        def run() -> Result:
+            with opened(self.settings) as database:
+                return query(database, *args, **kwargs)
+
+        with self._queued.held():
+            return await asyncio.wrap_future(self._long_reads.submit(run))
+
     async def write(
         self,
         change: Callable[Concatenate[Database, Arguments], Result],
@@ -79,7 +95,7 @@ class Worker:
         with self._queued.held():
             return await asyncio.wrap_future(self.writer.submit(change, self.recorder.database, *args, **kwargs))
 
-    async def snapshot(self, site: Site) -> list[DevicePosition]:
+    async def snapshot(self, site: Site) -> list[Device]:
         """The latest positions as of a moment ago, read once for all of a site's streams."""
         taken_s, positions = self._snapshots.get(site.name, (0.0, None))
         if positions is None or (positions.done() and time.monotonic() - taken_s >= STREAM_POLL_S):
@@ -91,7 +107,7 @@ class Worker:
         self._closing.set()
         self._background.close()
         self.champions.stop()
-        for thread in (self.writer, self._reader, self.model_thread):
+        for thread in (self.writer, self._reader, self._long_reads, self.model_thread):
             thread.shutdown()
         self.access.close()
         self.changes.close()

@@ -16,7 +16,7 @@ from radiofix.types.geography import Tie
 from radiofix.types.scans import anchor_id
 
 site = typer.Typer(name="site", help="Create, list and configure sites.", no_args_is_help=True, **PLAIN)
-_FIXED = ("name", "canary", "references", "successors", "tie", "zones", "discover_until_s")
+_FIXED = ("name", "canary", "references", "successors", "tie", "zones", "webhooks", "discover_until_s")
 
 
 @site.command()
@@ -119,7 +119,7 @@ def _public(site: Site) -> Site:
 
 
 def _table(sites: list[Site]) -> str:
-    keys = [key for key in Site.__struct_fields__ if key not in ("name", "zones", "discover_until_s")]
+    keys = [key for key in Site.__struct_fields__ if key not in ("name", "zones", "webhooks", "discover_until_s")]
     return table(
         ["site", *(one.name for one in sites)], ([key, *(getattr(one, key) or None for one in sites)] for key in keys)
     )

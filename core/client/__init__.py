@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from itertools import count
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
 import httpx
 from httpx_sse import EventSource
@@ -13,10 +13,13 @@ from radiofix.client import exchanges
 from radiofix.client.dataframes import Frame
 from radiofix.client.exchanges import (
     Clock,
+    DeviceDetails,
+    DeviceFilters,
     Exchange,
     Following,
     Link,
     Reply,
+    StayFilters,
     Tracks,
     is_stream,
     joined,
@@ -25,9 +28,10 @@ from radiofix.client.exchanges import (
 )
 from radiofix.errors import ApiError
 from radiofix.types.collectors import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
+from radiofix.types.devices import Device, Gone
+from radiofix.types.events import EventKind, Stay, ZoneEvent
 from radiofix.types.scans import DevicePosition, DeviceScan, LocateReply, Reading, ReadingsReply, ScansReply
 from radiofix.types.visits import Visit, VisitReply
-from radiofix.types.zones import ZoneEvent
 
 _ENDED = "The stream ended"
 
@@ -80,8 +84,20 @@ class Client(_Base):
         """Store what fixed receivers heard, for the server to join into scans."""
         return joined([self._call(one) for one in exchanges.sending_readings(site, readings, truth)])
 
-    def devices(self, site: str) -> list[DevicePosition]:
-        return self._call(exchanges.devices(site)).devices
+    def devices(self, site: str, **filters: Unpack[DeviceFilters]) -> list[Device]:
+        """All those that pass the filters."""
+        return [device for page in self._pages(exchanges.devices(site, filters)) for device in page.devices]
+
+    def device(self, site: str, device: str) -> Device:
+        return self._call(exchanges.device(site, device))
+
+    def set_device(self, site: str, device: str, **details: Unpack[DeviceDetails]) -> Device:
+        """Register a device or change it. What is left out stays, and None clears it."""
+        return self._call(exchanges.device(site, device, details))
+
+    def stays(self, site: str, **filters: Unpack[StayFilters]) -> list[Stay]:
+        """All that overlap the period, in the order in which they ended. Those that go on come last."""
+        return [stay for page in self._pages(exchanges.stays(site, filters)) for stay in page.stays]
 
     def history(
         self,
@@ -101,13 +117,18 @@ class Client(_Base):
         pages = self._pages(exchange) if limit is None else [self._call(exchange)]
         return [position for page in reversed(pages) for position in page.positions]
 
-    def events(self, site: str, *, after: int = 0) -> list[ZoneEvent]:
-        """All the zone events after the one with that id."""
-        return [event for page in self._pages(exchanges.events(site, after)) for event in page.events]
+    def events(self, site: str, *, after: int = 0, kinds: Sequence[EventKind] = ()) -> list[ZoneEvent]:
+        """All the events after the one with that id: those of zones, or of these kinds."""
+        return [event for page in self._pages(exchanges.events(site, after, kinds)) for event in page.events]
 
-    def stream(self, site: str, *, after: int | None = None) -> Iterator[DevicePosition | ZoneEvent]:
-        """Each device's latest position, then changes and zone events without end. It reconnects by itself."""
-        following = Following(site, after, self._retries)
+    def stream(
+        self, site: str, *, after: int | None = None, **filters: Unpack[DeviceFilters]
+    ) -> Iterator[Device | ZoneEvent | Gone]:
+        """Each device's latest position, then changes and zone events without end. It reconnects by itself.
+
+        With filters, a device that no longer passes them comes as `Gone`.
+        """
+        following = Following(site, after, self._retries, filters)
         while True:
             try:
                 with self._http.stream(**self._link.request(following.exchange())) as response:
@@ -191,8 +212,17 @@ class AsyncClient(_Base):
     ) -> ReadingsReply:
         return joined([await self._call(one) for one in exchanges.sending_readings(site, readings, truth)])
 
-    async def devices(self, site: str) -> list[DevicePosition]:
-        return (await self._call(exchanges.devices(site))).devices
+    async def devices(self, site: str, **filters: Unpack[DeviceFilters]) -> list[Device]:
+        return [device for page in await self._pages(exchanges.devices(site, filters)) for device in page.devices]
+
+    async def device(self, site: str, device: str) -> Device:
+        return await self._call(exchanges.device(site, device))
+
+    async def set_device(self, site: str, device: str, **details: Unpack[DeviceDetails]) -> Device:
+        return await self._call(exchanges.device(site, device, details))
+
+    async def stays(self, site: str, **filters: Unpack[StayFilters]) -> list[Stay]:
+        return [stay for page in await self._pages(exchanges.stays(site, filters)) for stay in page.stays]
 
     async def history(
         self,
@@ -208,11 +238,13 @@ class AsyncClient(_Base):
         pages = await self._pages(exchange) if limit is None else [await self._call(exchange)]
         return [position for page in reversed(pages) for position in page.positions]
 
-    async def events(self, site: str, *, after: int = 0) -> list[ZoneEvent]:
-        return [event for page in await self._pages(exchanges.events(site, after)) for event in page.events]
+    async def events(self, site: str, *, after: int = 0, kinds: Sequence[EventKind] = ()) -> list[ZoneEvent]:
+        return [event for page in await self._pages(exchanges.events(site, after, kinds)) for event in page.events]
 
-    async def stream(self, site: str, *, after: int | None = None) -> AsyncIterator[DevicePosition | ZoneEvent]:
-        following = Following(site, after, self._retries)
+    async def stream(
+        self, site: str, *, after: int | None = None, **filters: Unpack[DeviceFilters]
+    ) -> AsyncIterator[Device | ZoneEvent | Gone]:
+        following = Following(site, after, self._retries, filters)
         while True:
             try:
                 async with self._http.stream(**self._link.request(following.exchange())) as response:

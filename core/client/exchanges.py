@@ -6,7 +6,7 @@ import secrets
 import ssl
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypedDict, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -17,11 +17,11 @@ from radiofix.client.dataframes import UNNAMED, Frame, frame_readings, frame_sca
 from radiofix.client.pinning import trusting
 from radiofix.errors import ApiError, RadiofixError, UnreachableError
 from radiofix.settings import Settings
+from radiofix.types.devices import DetailsChange, Device, DevicesReply, Gone, Status
+from radiofix.types.events import EventKind, EventsReply, StaysReply, ZoneEvent
 from radiofix.types.scans import (
     MAX_TRACKS,
-    DevicePosition,
     DeviceScan,
-    DevicesReply,
     HistoryReply,
     LocateReply,
     LocateRequest,
@@ -34,7 +34,6 @@ from radiofix.types.scans import (
     ScansRequest,
     Track,
 )
-from radiofix.types.zones import EventsReply, ZoneEvent
 
 Reply = TypeVar("Reply")
 Item = TypeVar("Item")
@@ -47,6 +46,29 @@ BATCH_VALUES = 200_000  # signal strengths in a request: about 5 MB, which is we
 HISTORY_PAGE = 10_000  # positions in one reply
 PASSING_STATUSES = (429, 502, 503, 504)
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 10.0
+
+
+class DeviceFilters(TypedDict, total=False):
+    zone: str  # at any level of nesting
+    floor: int
+    type: str
+    label: str | Sequence[str]  # each KEY=VALUE
+    status: Status
+    q: str  # words to look for in the id, name, type and labels
+
+
+class DeviceDetails(TypedDict, total=False):
+    name: str | None
+    type: str | None
+    labels: dict[str, str] | None
+
+
+class StayFilters(TypedDict, total=False):
+    device: str
+    zone: str
+    type: str
+    since: float  # Unix seconds
+    until: float
 
 
 @dataclass(frozen=True)
@@ -129,25 +151,26 @@ class Link:
 class Following:
     """A stream's state across its connections. Once it has been open, it is opened again for as long as it takes."""
 
-    def __init__(self, site: str, after: int | None, retries: int) -> None:
-        self._site, self._after = site, after
+    def __init__(self, site: str, after: int | None, retries: int, filters: DeviceFilters) -> None:
+        self._site, self._after, self._filters = site, after, filters
         self.attempt, self.retries = 0, float(retries)
 
     def exchange(self) -> Exchange[None]:
-        return Exchange("GET", site_path(self._site, "stream"), type(None), query={"after": self._after})
+        return Exchange(
+            "GET", site_path(self._site, "stream"), type(None), query={"after": self._after, **self._filters}
+        )
 
     def opened(self) -> None:
         self.attempt, self.retries = 0, float("inf")
 
-    def read(self, event: ServerSentEvent) -> DevicePosition | ZoneEvent | None:
+    def read(self, event: ServerSentEvent) -> Device | ZoneEvent | Gone | None:
         """An event comes here only once it is whole, so its id never counts without its data."""
         if event.id:
             self._after = int(event.id)
         if not event.data:
             return None
-        if event.event == "message":
-            return msgspec.json.decode(event.data, type=DevicePosition)
-        return msgspec.json.decode(event.data, type=ZoneEvent)
+        kinds: dict[str, type[Device | ZoneEvent | Gone]] = {"message": Device, "gone": Gone}
+        return msgspec.json.decode(event.data, type=kinds.get(event.event, ZoneEvent))
 
 
 def is_stream(response: httpx.Response) -> bool:
@@ -201,8 +224,18 @@ def sending_readings(site: str, readings: Iterable[Reading] | Frame, truth: bool
     return [Exchange("POST", site_path(site, "readings"), ReadingsReply, ReadingsRequest(batch)) for batch in batches]
 
 
-def devices(site: str) -> Exchange[DevicesReply]:
-    return Exchange("GET", site_path(site, "devices"), DevicesReply)
+def devices(site: str, filters: DeviceFilters) -> Exchange[DevicesReply]:
+    return Exchange("GET", site_path(site, "devices"), DevicesReply, query=filters)
+
+
+def device(site: str, name: str, details: DeviceDetails | None = None) -> Exchange[Device]:
+    if details is None:
+        return Exchange("GET", site_path(site, "devices", name), Device)
+    return Exchange("PUT", site_path(site, "devices", name), Device, DetailsChange(**details))
+
+
+def stays(site: str, filters: StayFilters) -> Exchange[StaysReply]:
+    return Exchange("GET", site_path(site, "stays"), StaysReply, query=filters)
 
 
 def history(
@@ -217,8 +250,8 @@ def history(
     return Exchange("GET", site_path(site, "devices", device, "history"), HistoryReply, query=query)
 
 
-def events(site: str, after: int) -> Exchange[EventsReply]:
-    return Exchange("GET", site_path(site, "events"), EventsReply, query={"after": after})
+def events(site: str, after: int, kinds: Sequence[EventKind]) -> Exchange[EventsReply]:
+    return Exchange("GET", site_path(site, "events"), EventsReply, query={"after": after, "event": list(kinds)})
 
 
 def site_path(*parts: str) -> str:

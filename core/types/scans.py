@@ -185,10 +185,6 @@ class ReadingsReply(Struct):
     duplicates: int
 
 
-class DevicesReply(Struct):
-    devices: list[DevicePosition]
-
-
 class HistoryReply(Struct):
     positions: list[DevicePosition]
     next: str | None = None  # the cursor for the positions before these

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from radiofix.errors import InputError
 from radiofix.types.brokers import parse_broker
+from radiofix.types.events import Subscription
 from radiofix.types.geography import Tie
 from radiofix.types.zones import Zone
 
@@ -33,6 +34,7 @@ class Site(msgspec.Struct, frozen=True):
     promotion: Literal["automatic", "approval"] = "automatic"
     webhook: Url = ""  # told of drift and of retraining
     keep_scans_days: Positive = 30.0  # from receipt
+    keep_stays_days: Positive = 365.0  # likewise; with the coarse positions that reports are made of
     keep_versions: Annotated[int, msgspec.Meta(ge=2)] = 10
     keep_runs_days: Positive = 90.0  # of runs that made no version
     references: dict[str, tuple[float, ...]] = msgspec.field(default_factory=dict)  # devices that stand at known places
@@ -40,10 +42,12 @@ class Site(msgspec.Struct, frozen=True):
     discover_until_s: float = 0.0  # until then, carried collectors look for new anchors
     tie: Tie | None = None
     zones: tuple[Zone, ...] = ()  # drawn ones
-    zone_events: bool = False  # for learned zones; drawn zones, `zone_webhook` and `mqtt` each switch them on too
+    zone_events: bool = False  # for learned zones; drawn zones, webhooks and `mqtt` each switch them on too
     zone_hold_s: Annotated[float, msgspec.Meta(ge=0, lt=1e9)] = 2.0  # as long as it takes to walk past a door
     dwell_s: Positive = 300.0
-    zone_webhook: Url = ""
+    silent_after_s: Positive = 3600.0  # then a device has a `silent` event, and reports list it as not seen
+    zone_webhook: Url = ""  # gets every zone event
+    webhooks: tuple[Subscription, ...] = ()
     mqtt: str = ""
     find3: bool = False
     track_strangers: bool = False  # whether ESPresense's and FIND3's scanners track tags that are not enrolled
@@ -62,7 +66,7 @@ class Site(msgspec.Struct, frozen=True):
 
     @property
     def has_events(self) -> bool:
-        return bool(self.zone_events or self.zones or self.zone_webhook or self.mqtt)
+        return bool(self.zone_events or self.zones or self.zone_webhook or self.webhooks or self.mqtt)
 
 
 def check_site_name(name: str) -> str:

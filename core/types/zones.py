@@ -1,10 +1,10 @@
-"""Zones that are drawn as polygons, and the events of a device entering, leaving and dwelling in a zone."""
+"""Zones that are drawn as polygons, and which of them hold a position."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -38,21 +38,6 @@ class Zone(Struct, frozen=True, omit_defaults=True):
 
     def holds(self, x: float, y: float) -> bool:
         return _holds((edge for ring in (self.outline, *self.holes) for edge in _edges(ring)), x, y)
-
-
-class ZoneEvent(Struct, frozen=True, kw_only=True):
-    id: int  # rises from one event to the next
-    event: Literal["enter", "leave", "dwell"]
-    site: str
-    device: str
-    zone: str
-    time: float
-    dwell_s: float  # how long the device has been in the zone
-
-
-class EventsReply(Struct):
-    events: list[ZoneEvent]
-    next: str | None = None  # the cursor for the events after these
 
 
 class _Outline:

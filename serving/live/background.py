@@ -1,6 +1,7 @@
-"""What happens once for a site, however many workers there are: zone events, their webhook, and MQTT."""
+"""What happens once for a site, however many workers there are: stays and events, webhooks, and MQTT."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
@@ -14,11 +15,14 @@ from radiofix.serving.monitoring import log
 from radiofix.serving.positioning.join import ReadingsJob
 from radiofix.settings import Settings
 from radiofix.store.outbox import ZONE_WEBHOOK
-from radiofix.store.sites import all_sites
+from radiofix.store.sites import all_sites, find_site
 from radiofix.types.sites import Site
 
 SITES_POLL_S = 1.0
 POLL_S = 0.25
+# Devices are followed in rounds. The longer a round took, the longer the rest after it, so a busy server does the work
+# for each device less often. Events should come soon, and stays alone can wait.
+REST_PER_WORK, LONGEST_REST_S, LONGEST_QUIET_REST_S = 50, 1.0, 5.0
 RESTART_S = 2.0  # after a failure
 FIRST_WAIT_S, LONGEST_WAIT_S = 1.0, 300.0  # between attempts at a webhook
 
@@ -32,14 +36,17 @@ class Background:
         self._settings, self._store = settings, store
         self._closing = threading.Event()
         self._running: dict[str, tuple[Site, threading.Event, threading.Thread]] = {}
+        self._quiet: list[Site] = []  # those without events, which share one thread
+        self._started = time.monotonic()
         self._watcher = keep_running(settings, "Following the sites", self._watch, self._closing)
+        self._quiet_thread = keep_running(settings, "The stays", self._follow_quiet, self._closing)
 
     def close(self) -> None:
         self._closing.set()
         self._watcher.join()
         for _, stop, _ in self._running.values():
             stop.set()
-        for _, _, thread in self._running.values():
+        for thread in (self._quiet_thread, *(thread for _, _, thread in self._running.values())):
             thread.join(2)
 
     def _watch(self, database: Database, closing: threading.Event) -> None:
@@ -48,7 +55,9 @@ class Background:
 
     def _follow_sites(self, database: Database, closing: threading.Event, held: StillHeld) -> None:
         while held() and not closing.is_set():
-            wanted = {site.name: site for site in all_sites(database) if site.has_events}
+            sites = all_sites(database)
+            wanted = {site.name: site for site in sites if site.has_events}
+            self._quiet = [site for site in sites if not site.has_events]
             for name, (site, stop, thread) in list(self._running.items()):
                 if wanted.get(name) != site or not thread.is_alive():
                     stop.set()
@@ -61,9 +70,11 @@ class Background:
             closing.wait(SITES_POLL_S)
 
     def _lead(self, site: Site, stop: threading.Event) -> None:
-        tasks: dict[str, Task] = {"The zone events": partial(_follow, site)}
+        tasks: dict[str, Task] = {"The zone events": partial(self._follow, site)}
         if site.zone_webhook:
-            tasks["The webhook"] = partial(_post, site)
+            tasks["The webhook"] = partial(_post, site.name, ZONE_WEBHOOK, site.zone_webhook)
+        for hook in site.webhooks:
+            tasks[f"The webhook {hook.name}"] = partial(_post, site.name, hook.outlet, hook.url)
         if site.mqtt:
             tasks["The MQTT link"] = partial(self._bridge, site)
         while not stop.wait(POLL_S):
@@ -79,6 +90,24 @@ class Background:
                 stop.set()  # if the lock was lost, `_watch` starts this anew
                 for thread in threads:
                     thread.join()
+
+    def _follow(self, site: Site, database: Database, stop: threading.Event) -> None:
+        rest_s = POLL_S
+        while not stop.wait(rest_s):
+            began = time.thread_time()
+            follow_devices(database, site, time.monotonic() - self._started)
+            rest_s = _rest_s(began, POLL_S, LONGEST_REST_S)
+
+    def _follow_quiet(self, database: Database, closing: threading.Event) -> None:
+        rest_s = 2 * POLL_S
+        while not closing.wait(POLL_S):
+            with suppress(TimeoutError), lock(self._settings, "stays", POLL_S) as held:
+                while not closing.wait(rest_s) and held():
+                    began = time.thread_time()
+                    for site in self._quiet:
+                        _follow_stays(database, site.name)
+                    rest_s = _rest_s(began, 2 * POLL_S, LONGEST_QUIET_REST_S)
+            closing.wait(LONGEST_QUIET_REST_S)  # another worker does it
 
     def _bridge(self, site: Site, database: Database, stop: threading.Event) -> None:
         from radiofix.serving.integrations.mqtt import Bridge  # few sites need its library
@@ -105,14 +134,22 @@ def keep_running(settings: Settings, name: str, task: Task, stop: threading.Even
     return thread
 
 
-def _follow(site: Site, database: Database, stop: threading.Event) -> None:
-    while not stop.wait(POLL_S):
-        follow_devices(database, site)
+def _follow_stays(database: Database, name: str) -> None:
+    """With the site's settings as they are now, or the first events of a newly drawn zone would be lost."""
+    try:
+        if (site := find_site(database, name)) and not site.has_events:
+            follow_devices(database, site)
+    except Exception:  # one site's trouble must not end the others' turn
+        log.exception("Stays could not be followed", extra={"fields": {"site": name}})
 
 
-def _post(site: Site, database: Database, stop: threading.Event) -> None:
+def _rest_s(began: float, least_s: float, most_s: float) -> float:
+    return min(max(REST_PER_WORK * (time.thread_time() - began), least_s), most_s)
+
+
+def _post(site: str, outlet: str, url: str, database: Database, stop: threading.Event) -> None:
     wait_s = FIRST_WAIT_S
-    with Webhook(site.name, ZONE_WEBHOOK, site.zone_webhook) as webhook:
+    with Webhook(site, outlet, url) as webhook:
         while not stop.wait(POLL_S):
             if webhook.deliver_waiting(database, stop.is_set):
                 wait_s = FIRST_WAIT_S

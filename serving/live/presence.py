@@ -1,141 +1,125 @@
-"""Which zone each device counts as being in. It follows the stored scans, so no request waits for it.
+"""Follows the stored scans, and derives each device's events, stays and last fix. No request waits for it.
 
-Events have the times of the scans. Only silence is judged by receipt, so a backlog that is arriving is no silence.
+All of them have the times of the scans. Only silence is judged by receipt, so a backlog that is arriving is no silence.
 """
 
 import math
 import time
-from collections.abc import Iterator
-
-import msgspec
+from dataclasses import dataclass
 
 from radiofix.db.connections import Database, transaction
+from radiofix.serving.positioning.clocks import DOUBT_S
 from radiofix.serving.positioning.join import SETTLE_S, joined_until_s
-from radiofix.store.live.devices import read_devices
-from radiofix.store.live.events import (
-    Event,
-    Followed,
-    add_events,
-    devices_to_follow,
-    presence_states,
-    read_presence,
-    save_presence,
-    shift_events,
-)
+from radiofix.store.live.devices import Device, read_devices
+from radiofix.store.live.events import add_events, shift_events
 from radiofix.store.live.packing import unpack_position
 from radiofix.store.live.scans import ScanRow, scans_between, scans_by_seq
+from radiofix.store.whereabouts.presence import Followed, devices_to_follow, read_followed, save_followed
+from radiofix.store.whereabouts.timelines import add_ended, reopen_stays, shift_timelines
+from radiofix.types.presence import Arrival, Changes, Event, Presence
 from radiofix.types.sites import Site
 
-DEVICES_AT_ONCE = 200  # in one transaction, so that the API never waits long to write
+DEVICES_AT_ONCE, TURN_S = 100, 0.02  # the most that one transaction takes, so that the API never waits long to write
 
 
-class Arrival(msgspec.Struct):
-    """The scan with which a device appeared. If its time is corrected later, so are those of all that followed."""
+def follow_devices(database: Database, site: Site, running_s: float = math.inf) -> None:
+    """Take in the scans that came since the last call, and the devices that fell silent.
 
-    seq: int
-    time_s: float
-    followed_s: float
-
-
-class Presence(msgspec.Struct):
-    zone: str | None = None
-    since_s: float = 0.0
-    dwelt: bool = False
-    next_zone: str | None = None  # where the latest scans put it instead
-    next_since_s: float | None = None
-    present: bool = False  # it has a position that is not stale
-    time_s: float = 0.0  # of the latest scan with a position
-    arrival: Arrival | None = None
-
-    def see(self, zone: str | None, time_s: float, site: Site) -> Iterator[Event]:
-        """A change counts once it has held for `zone_hold_s`, so a device on a boundary does not flap."""
-        if time_s - self.time_s > site.stale_after_s:
-            yield from self.vanish()
-        if zone == self.zone:
-            self.next_since_s = None
-        else:
-            if self.next_since_s is None or (zone != self.next_zone and self.zone is None):
-                self.next_since_s = time_s
-            settled = zone == self.next_zone or not site.zone_hold_s
-            if not self.present or (settled and time_s - self.next_since_s >= site.zone_hold_s):
-                yield from self._move(zone, self.next_since_s)
-        self.next_zone, self.time_s, self.present = zone, time_s, True
-        if self.zone and not self.dwelt and self.next_since_s is None and time_s - self.since_s >= site.dwell_s:
-            self.dwelt = True
-            yield Event("dwell", self.zone, time_s, time_s - self.since_s)
-
-    def vanish(self) -> Iterator[Event]:
-        yield from self._move(None, self.time_s)
-        self.present = False
-
-    def shift(self, by_s: float) -> None:
-        self.since_s += by_s
-        self.time_s += by_s
-        if self.next_since_s is not None:
-            self.next_since_s += by_s
-
-    def _move(self, zone: str | None, time_s: float) -> Iterator[Event]:
-        if self.zone:
-            yield Event("leave", self.zone, time_s, time_s - self.since_s)
-        self.zone, self.since_s, self.dwelt, self.next_since_s = zone, time_s, False, None
-        if zone:
-            yield Event("enter", zone, time_s, 0.0)
-
-
-def follow_devices(database: Database, site: Site) -> None:
-    """Store the events of the scans that came since the last call, and of the devices that fell silent."""
+    A server that has been `running_s` only a moment has not had the time to hear anyone, so it calls nobody silent.
+    """
     now_s = time.time()
-    changed = devices_to_follow(database, site.name, now_s - site.stale_after_s)
-    complete_s = joined_until_s(database, site.name, now_s) if changed else 0.0
-    for start in range(0, len(changed), DEVICES_AT_ONCE):
+    silent_s = now_s - site.silent_after_s if running_s > min(site.stale_after_s, site.silent_after_s) else 0.0
+    if not (waiting := devices_to_follow(database, site.name, now_s - site.stale_after_s, silent_s)):
+        return
+    follower = _Follower(database, site, now_s, joined_until_s(database, site.name, now_s), silent_s)
+    while waiting:
         with transaction(database, site.name):
-            for device in changed[start : start + DEVICES_AT_ONCE]:
-                _follow(database, site, device, now_s, complete_s)
+            del waiting[: follower.follow_some(waiting[:DEVICES_AT_ONCE])]
         time.sleep(0.01)  # SQLite's lock has no queue, so other writers need a gap to get it
 
 
 def present_zones(database: Database, site: str) -> dict[str, str | None]:
-    states = presence_states(database, site)
-    return {device: msgspec.json.decode(state, type=Presence).zone for device, state in states.items()}
+    """The innermost zone of each device that is present."""
+    followed = read_followed(database, site)
+    return {device: next(reversed(one.presence.zones), None) for device, one in followed.items()}
 
 
-def _follow(database: Database, site: Site, name: str, now_s: float, complete_s: float) -> None:
-    [device] = read_devices(database, [(site.name, name)]).values()
-    if not (latest := scans_by_seq(database, [device.seq])):  # erased meanwhile
-        return
-    followed, fresh_s = read_presence(database, site.name, name), now_s - site.stale_after_s
-    presence = msgspec.json.decode(followed.state, type=Presence) if followed else Presence()
-    _correct_times(database, site, name, presence)
-    events: list[Event] = []
-    seq = device.seq
-    # A late scan changes no events, and a device that is new here brings none from before it was followed.
-    for row in scans_between(database, site.name, name, math.nextafter(presence.time_s, math.inf), latest[0].time_s):
-        if row.bin_s is not None and row.time_s + row.bin_s > complete_s and row.received_s > now_s - SETTLE_S:
-            seq = 0  # other receivers may yet add to it, so this device is looked at again
-            break
-        if (position := unpack_position(row.position)).status != "ok" or (not followed and row.received_s < fresh_s):
-            continue
-        time_s = min(row.time_s, now_s)
-        if not presence.present or time_s - presence.time_s > site.stale_after_s:
-            if _is_stray(row, latest[0]):
+@dataclass(frozen=True)
+class _Follower:
+    database: Database
+    site: Site
+    now_s: float
+    complete_s: float  # up to then, every fixed receiver has uploaded
+    silent_s: float  # a device that has not been heard since then is silent
+
+    def follow_some(self, names: list[str]) -> int:
+        """Gives how many of them it had the time for."""
+        site, until = self.site.name, time.monotonic() + TURN_S
+        devices = read_devices(self.database, [(site, name) for name in names])
+        before, after, count = read_followed(self.database, site, names), {}, 0
+        for name in names:
+            if devices[site, name].seq:  # or else it has been erased meanwhile
+                after[name] = self._follow(
+                    name, devices[site, name], before.get(name) or Followed(0, False, Presence())
+                )
+            count += 1
+            if time.monotonic() > until:
+                break
+        save_followed(self.database, site, after)
+        return count
+
+    def _follow(self, name: str, device: Device, followed: Followed) -> Followed:
+        site, presence, changes = self.site, followed.presence, Changes([], [])
+        self._correct_times(name, presence)
+        if site.has_events and not presence.announced and presence.present:  # events have just been switched on
+            changes.events.extend(Event("enter", stay.zone, stay.since_s, 0.0) for stay in presence.stays)
+        presence.announced = site.has_events
+        is_whole = followed.seq == device.seq or self._see_scans(name, device, presence, changes)
+        hears_nothing = is_whole and device.seen_s - presence.time_s > site.stale_after_s
+        if device.received_s < self.now_s - site.stale_after_s or hears_nothing:
+            presence.vanish(changes)
+        was_silent, silent = followed.silent and followed.seq == device.seq, device.received_s < self.silent_s
+        last_in = presence.fix.zones if presence.fix else ()
+        if silent and not was_silent:
+            changes.events.append(Event("silent", last_in[-1] if last_in else "", device.seen_s, 0.0))
+        add_ended(self.database, site.name, name, changes)
+        if site.has_events:
+            add_events(self.database, site, name, changes.events, last_in)
+        return Followed(device.seq if is_whole else 0, silent or was_silent, presence)
+
+    def _see_scans(self, name: str, device: Device, presence: Presence, changes: Changes) -> bool:
+        """False if the newest must wait, since other receivers may yet add to them. A late scan changes nothing."""
+        site, now_s = self.site, self.now_s
+        since_s = max(math.nextafter(presence.time_s, math.inf), presence.seen_s - site.stale_after_s)
+        rows = scans_between(self.database, site.name, name, since_s, device.seen_s)
+        for row in rows:
+            if row.bin_s is not None and row.time_s + row.bin_s > self.complete_s and row.received_s > now_s - SETTLE_S:
+                return False
+            time_s = presence.seen_s = min(row.time_s, now_s)
+            if (position := unpack_position(row.position)).status != "ok":
                 continue
-            presence.arrival = Arrival(row.seq, row.time_s, now_s)
-        events += presence.see(position.zone, time_s, site)
-    hears_nothing = seq and device.seen_s - presence.time_s > site.stale_after_s
-    if device.received_s < fresh_s or hears_nothing:
-        events += presence.vanish()
-    save_presence(database, site.name, name, Followed(seq, presence.present, msgspec.json.encode(presence)))
-    add_events(database, site, name, events)
+            if not presence.present or time_s - presence.time_s > site.stale_after_s:
+                if _is_stray(row, rows[-1]):
+                    continue
+                if presence.can_resume(position, time_s, site):
+                    reopen_stays(self.database, site.name, name, presence.time_s - 0.001)
+                    presence.resume(changes)
+                presence.arrival = Arrival(row.seq, row.time_s, now_s)
+            presence.see(position, time_s, site, changes)
+        return True
 
-
-def _correct_times(database: Database, site: Site, name: str, presence: Presence) -> None:
-    if (arrival := presence.arrival) is None:
-        return
-    for row in scans_by_seq(database, [arrival.seq]):
-        if by_s := row.time_s - arrival.time_s:
-            presence.shift(by_s)
-            shift_events(database, site.name, name, arrival.followed_s, by_s)
-            arrival.time_s = row.time_s
+    def _correct_times(self, name: str, presence: Presence) -> None:
+        if (arrival := presence.arrival) is None:
+            return
+        for row in scans_by_seq(self.database, [arrival.seq]):
+            if by_s := row.time_s - arrival.time_s:
+                since_s = min(arrival.time_s, arrival.followed_s) - 0.001
+                presence.shift(since_s, by_s)
+                shift_timelines(self.database, self.site.name, name, since_s, by_s)
+                shift_events(self.database, self.site.name, name, arrival.followed_s, by_s)
+                arrival.time_s = row.time_s
+        if arrival.followed_s < self.now_s - 2 * DOUBT_S:  # its time can no longer be moved
+            presence.arrival = None
 
 
 def _is_stray(row: ScanRow, latest: ScanRow) -> bool:

@@ -3,25 +3,73 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Annotated, Any, Literal
 
-from litestar.params import FromPath, FromQuery
+from litestar import Response
+from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import Stream
+from msgspec import Meta
 
 from radiofix.db.connections import connect
-from radiofix.errors import InputError
+from radiofix.errors import InputError, RefusedError
 from radiofix.serving.http.cursors import RowId, from_cursor, to_cursor
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import ADMINS, READERS, Limit, Route
 from radiofix.serving.http.streams import LINES, line_stream
-from radiofix.store.live.devices import latest_positions
 from radiofix.store.live.history import Replay, past_positions, sample_history
 from radiofix.store.live.retention import Record, Removed, erase_device, export_device
-from radiofix.types.scans import LATEST_TIME_S, DevicesReply, HistoryReply, Time, unix_seconds
+from radiofix.store.whereabouts.details import change_details
+from radiofix.store.whereabouts.finding import find_device, find_devices
+from radiofix.types.devices import (
+    MAX_LABELS,
+    DetailsChange,
+    Device,
+    DeviceFilter,
+    DevicesReply,
+    Status,
+    feature_collection,
+)
+from radiofix.types.scans import LATEST_TIME_S, HistoryReply, Name, Time, add_degrees, unix_seconds
+
+GEOJSON = "application/geo+json"
+Labels = Annotated[list[Name], Meta(max_length=MAX_LABELS)]
+Floor = Annotated[int, Meta(ge=-(10**9), le=10**9)]
 
 
-async def devices(request: ApiRequest) -> DevicesReply:
-    """The latest position of each device."""
-    return DevicesReply(await request.worker.read(latest_positions, request.site))
+async def devices(
+    request: ApiRequest,
+    zone: FromQuery[Name | None] = None,
+    floor: FromQuery[Floor | None] = None,
+    type: FromQuery[Name | None] = None,
+    label: FromQuery[Labels | None] = None,
+    status: FromQuery[Status | None] = None,
+    q: FromQuery[Name | None] = None,
+    format: FromQuery[Literal["json", "geojson"] | None] = None,
+    limit: FromQuery[Limit] = 100_000,
+    cursor: FromQuery[str | None] = None,
+) -> Response[DevicesReply]:
+    """The devices that pass the filters, each with its latest position, its details and its last fix."""
+    as_geojson = format == "geojson" or (format is None and GEOJSON.encode() in request.raw_headers.get(b"accept", b""))
+    if as_geojson and request.site.tie is None:
+        raise RefusedError(f"GeoJSON is in degrees: run `radiofix site tie {request.site.name}` first.")
+    wanted, after = DeviceFilter(zone, floor, type, label or (), status, q), from_cursor(cursor, Name) or ""
+    found = await request.worker.read(find_devices, request.site, wanted, limit + 1, after)
+    reply = DevicesReply(found[:limit], to_cursor(found[limit - 1].device) if len(found) > limit else None)
+    content: Any = feature_collection(reply) if as_geojson else reply
+    return Response(content, media_type=GEOJSON if as_geojson else None, headers={"vary": "accept"})
+
+
+async def one_device(request: ApiRequest, device: FromPath[Name]) -> Device:
+    """One device, by its id or by the id of its tag."""
+    return await request.worker.read(find_device, request.site, device)
+
+
+async def put_device(request: ApiRequest, device: FromPath[Name], data: JSONBody[DetailsChange]) -> Device:
+    """Register a device, or change its name, type and labels. What is left out stays, and null clears it."""
+    [device] = await request.worker.write(change_details, request.site, {device: data}, merge=False)
+    request.worker.access.forget()  # it may have enrolled a tag
+    request.worker.changes.announce([(request.site.name, device)])
+    return await request.worker.read(find_device, request.site, device)
 
 
 async def history(
@@ -35,6 +83,7 @@ async def history(
     """A device's latest positions between two times, oldest first. `next` leads to the ones before them."""
     span_s, before = (unix_seconds(since), unix_seconds(until)), from_cursor(cursor, tuple[float, RowId])
     page = await request.worker.read(past_positions, request.site.name, device, *span_s, limit, before)
+    add_degrees(page.positions, request.site.tie)
     return HistoryReply(page.positions, to_cursor(page.earlier))
 
 
@@ -60,7 +109,7 @@ async def site_history(
 
 
 async def export(request: ApiRequest, device: FromPath[str]) -> Stream:
-    """Every stored scan, reading and survey visit of a device, as JSON lines."""
+    """All that is stored of a device, as JSON lines."""
 
     def pages() -> Iterator[list[Record]]:
         with closing(connect(request.worker.settings)) as database:
@@ -70,7 +119,7 @@ async def export(request: ApiRequest, device: FromPath[str]) -> Stream:
 
 
 async def erase(request: ApiRequest, device: FromPath[str]) -> Removed:
-    """Erase every stored scan, reading and survey visit of a device, for good."""
+    """Erase all that is stored of a device, for good."""
 
     def remove() -> Removed:
         with closing(connect(request.worker.settings)) as database:  # its own, so that scans are stored meanwhile
@@ -83,6 +132,8 @@ async def erase(request: ApiRequest, device: FromPath[str]) -> Removed:
 
 ROUTES = [
     Route("GET", "devices", READERS, devices),
+    Route("GET", "devices/{device}", READERS, one_device),
+    Route("PUT", "devices/{device}", ADMINS, put_device),
     Route("GET", "devices/{device}/history", READERS, history),
     Route("GET", "history", READERS, site_history),
     Route("GET", "devices/{device}/export", ADMINS, export, media=LINES),

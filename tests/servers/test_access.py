@@ -21,6 +21,7 @@ WRITES = {"scans", "readings", "orders", "heartbeat", "visits", "visits/{id}", "
 READS = {"devices", "devices/{device}/history", "stream", "events", "history", "collectors", "coverage", "health"}
 READS |= {"/v1/session", "/v1/sites", "/v1/sites/{site}", "plans/{floor}/picture", "checks/{survey}/{page}"}
 READS |= {"models", "models/{version}/comparison", "schedule", "visits", "jobs", "jobs/{id}"}
+READS |= {"devices/{device}", "stays"}
 OF_ALL_SITES = {("GET", "/v1/traffic")}  # which no token that is held to one site may call
 SCHEMATHESIS = """
 parameters = {"path.site" = "fuzzed"}

@@ -11,11 +11,13 @@ import pytest
 from radiofix.cli import zone as command
 from radiofix.db.connections import connect
 from radiofix.errors import InputError
-from radiofix.serving.live.presence import Presence
+from radiofix.serving.live.presence import follow_devices
 from radiofix.simulation.office import office_radio
+from radiofix.store.live.events import add_events
 from radiofix.store.live.retention import expire
 from radiofix.store.sites import Site, load_site, save_site, signing_secret
 from radiofix.types.geography import Tie
+from radiofix.types.presence import Changes, Event, Presence
 from radiofix.types.scans import Position
 from radiofix.types.zones import Zone, ZoneMap
 
@@ -73,17 +75,38 @@ def test_a_drawn_zones_probability_is_the_share_of_the_error_that_falls_inside()
     assert probability([bent], 2, 2) == pytest.approx(inside, abs=0.01)
 
 
+def follow(presence, zones, start_s=1000, **settings):
+    """The events of positions a second apart, each given as the letters of its zones."""
+    changes = Changes([], [])
+    for n, letters in enumerate(zones):
+        presence.see(Position(status="ok", zones=tuple(letters)), start_s + n, Site(name="s", **settings), changes)
+    return [event[:5] if event.reason else event[:4] for event in changes.events]
+
+
 def test_a_device_on_a_boundary_does_not_flap_and_dwells_once():
-    site, presence = Site(name="s", dwell_s=4), Presence()
-    events = [event for n, zone in enumerate("aababaabbbbbbb") for event in presence.see(zone, 1000 + n, site)]
-    assert events == [
+    presence = Presence()
+    assert follow(presence, "aababaabbbbbbb", dwell_s=4) == [
         ("enter", "a", 1000, 0),
         ("dwell", "a", 1005, 5),
-        ("leave", "a", 1007, 7),
+        ("leave", "a", 1007, 7, "moved"),
         ("enter", "b", 1007, 0),
         ("dwell", "b", 1011, 4),
     ]
-    assert [event[:3] for event in presence.see("b", 2000, site)] == [("leave", "b", 1013), ("enter", "b", 2000)]
+    assert follow(presence, "b", 2000) == [("leave", "b", 1013, 6, "silent"), ("enter", "b", 2000, 0)]
+
+
+def test_a_ward_is_entered_before_its_rooms_and_left_after_them_and_only_when_that_has_held():
+    zones = [""] * 3 + ["Wa"] * 3 + ["Wb", "", ""] + ["Wb"] * 3 + ["W"] * 3 + ["Wa"] * 3 + [""] * 3
+    assert [event[:3] for event in follow(Presence(), zones)] == [
+        ("enter", "W", 1003),
+        ("enter", "a", 1003),
+        ("leave", "a", 1006),
+        ("enter", "b", 1006),
+        ("leave", "b", 1012),
+        ("enter", "a", 1015),
+        ("leave", "a", 1018),
+        ("leave", "W", 1018),
+    ]
 
 
 @on_both
@@ -142,8 +165,9 @@ def test_events_presence_and_lessons_go_with_the_scans(settings, start_api, how)
     api = start_api()
     api("scans", {"scans": [{"device": "cart", "rssi": {}}]})
     with closing(connect(settings)) as database:
-        database.execute("INSERT INTO events VALUES (1, 'office', 'cart', 'enter', 'lab', 5, 0, ?)", [time.time()])
-        database.execute("INSERT INTO presence VALUES ('office', 'cart', 1, true, '{}')")
+        add_events(database, site, "cart", [Event("enter", "lab", 5, 0)], ())
+        follow_devices(database, site)
+        assert database.execute("SELECT * FROM presence").fetchall()
         database.execute("INSERT INTO learning_tags VALUES ('office', 'cart', 'lab', 5)")
         if how == "erased":
             api("devices/cart", method="DELETE")

@@ -14,11 +14,12 @@ from radiofix.store.live.truth import Source, taken_up_to
 from radiofix.store.refused import erase_refused, expire_refused, refused_rows
 from radiofix.store.sites import change_site, find_site
 from radiofix.store.visits import device_visits, erase_visits, expire_visits, visits_to_ingest
+from radiofix.store.whereabouts.retention import erase_whereabouts, expire_whereabouts, export_whereabouts
 from radiofix.types.sites import Site
 
 CHUNK = 1_000  # rows at a time, so that the API never waits long to write
 DAY_S = 86_400
-BY_DEVICE = ("devices", "presence", "outbox", "tags", "learning_tags")  # small tables with a row or a few of a device
+BY_DEVICE = ("devices", "outbox", "tags", "learning_tags")  # small tables with a row or a few of a device
 
 Record = dict[str, object]
 
@@ -47,10 +48,10 @@ def export_device(database: Database, site: str, device: str) -> Iterator[list[R
         yield [{"kind": "visit", **msgspec.to_builtins(visit)}]
     for path, refused in refused_rows(database.settings, site, device).items():
         yield [{"kind": "refused", "file": path.name, **row} for row in refused]
-    for kind, table, column in (("presence", "presence", "state"), ("lesson", "learning_tags", "zone")):
-        query = f"SELECT {column} FROM {table} WHERE site = ? AND device = ?"
-        for (value,) in database.execute(query, (site, device)).fetchall():
-            yield [{"kind": kind, column: msgspec.Raw(value) if isinstance(value, bytes) else value}]
+    query = "SELECT zone FROM learning_tags WHERE site = ? AND device = ?"
+    for (zone,) in database.execute(query, (site, device)).fetchall():
+        yield [{"kind": "lesson", "zone": zone}]
+    yield from export_whereabouts(database, site, device)
 
 
 def erase_device(database: Database, site: str, device: str) -> Removed:
@@ -60,6 +61,7 @@ def erase_device(database: Database, site: str, device: str) -> Removed:
     )
     with transaction(database, site):
         visits = erase_visits(database, site, device)
+        erase_whereabouts(database, site, device)
         for table in BY_DEVICE:
             database.execute(f"DELETE FROM {table} WHERE site = ? AND device = ?", (site, device))
     erase_refused(database.settings, site, device)
@@ -80,13 +82,12 @@ def expire(database: Database, site: Site) -> Removed:
 
     scan_count, reading_count = remove_old("scans"), remove_old("readings")
     remove_rows(database, name, "events", "received_s < ?", before_s)
+    expire_whereabouts(database, site)
     expire_refused(database.settings, name, before_s)
     with transaction(database, name):
         database.execute("DELETE FROM learning_tags WHERE site = ? AND until_s < ?", (name, time.time()))
         database.execute("DELETE FROM receivers WHERE site = ? AND received_s < ?", (name, before_s))
         database.execute("DELETE FROM outbox WHERE site = ? AND created_s < ?", (name, before_s))
-        query = "DELETE FROM presence WHERE site = ?1 AND device NOT IN (SELECT device FROM devices WHERE site = ?1)"
-        database.execute(query, (name,))
         return Removed(scan_count, reading_count, expire_visits(database, name, before_s))
 
 

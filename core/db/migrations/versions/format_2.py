@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from alembic import context, op
 
 from radiofix.db.migrations.schema import BYTES, FLAG, JSON, NUMBER, REAL, TEXT, columns, index, log, table
+from radiofix.db.migrations.whereabouts import add_whereabouts
 from radiofix.errors import RadiofixError
 from radiofix.store.files import Stored, storage_root
 from radiofix.types.tags import tag_id
@@ -26,6 +27,7 @@ def upgrade() -> None:
     _outbox()
     _collectors()
     _installation()
+    add_whereabouts()
     for folder in _site_folders():
         _take_documents(folder)
 

@@ -1,0 +1,108 @@
+"""Devices as the API shows them: the latest position, with the details and the last fix."""
+
+import time
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from radiofix.db.connections import Database
+from radiofix.errors import NotFoundError
+from radiofix.store.live.devices import Latest, aged, latest_rows
+from radiofix.store.live.packing import unpack_position
+from radiofix.store.live.scans import scans_between
+from radiofix.store.whereabouts.details import NO_DETAILS, device_of, read_details
+from radiofix.store.whereabouts.presence import read_followed
+from radiofix.types.devices import Details, Device, DeviceFilter, LastFix
+from radiofix.types.presence import Presence
+from radiofix.types.scans import add_degrees
+from radiofix.types.sites import Site
+
+AT_ONCE = 2_000  # devices that are read together
+UNFOLLOWED_S = 86_400.0  # how far back a fix is looked for among the scans that have not been followed yet
+_IDS = " UNION ".join(
+    f"SELECT device FROM {table} WHERE site = ?1 AND device > ?2" for table in ("devices", "device_details", "presence")
+)
+
+
+class DeviceRow(NamedTuple):
+    """While this stays the same, so does the device, but for turning stale."""
+
+    device: str
+    latest: Latest | None  # none, if its scans have expired or it has never been heard
+    details: Details | None
+
+
+def device_rows(database: Database, site: str, devices: Collection[str] | None = None) -> list[DeviceRow]:
+    """Of those that the site has, among these or among all."""
+    latest = {row.device: row for row in latest_rows(database, site, devices)}
+    details = read_details(database, site, devices)
+    if devices is None:
+        query = "SELECT device FROM presence WHERE site = ?1 EXCEPT SELECT device FROM devices WHERE site = ?1"
+        kept = {device for (device,) in database.execute(query, (site,))}
+    else:
+        kept = set(read_followed(database, site, set(devices) - latest.keys()))
+    return [DeviceRow(one, latest.get(one), details.get(one)) for one in sorted({*latest, *details, *kept})]
+
+
+def to_devices(database: Database, site: Site, rows: list[DeviceRow]) -> list[Device]:
+    """One whose latest scan is too old keeps its position, with the status `stale`."""
+    positions = {row.device: unpack_position(row.latest.position) for row in rows if row.latest}
+    add_degrees(positions.values(), site.tie)
+    lost = [row.device for row in rows if row.device not in positions or positions[row.device].status != "ok"]
+    followed, devices, now_s = read_followed(database, site.name, lost), [], time.time()
+    for name, latest, details in rows:
+        position = positions.get(name)
+        if latest and position and position.status == "ok":
+            fix: LastFix | None = LastFix(**asdict(position), time=latest.time_s)
+        else:
+            presence = followed[name].presence if name in followed else Presence()
+            fix = _last_fix(database, site, presence, latest if position and position.status == "no_signal" else None)
+        if latest and position:
+            shown = asdict(position) | {"time": latest.time_s}
+        else:
+            shown = asdict(fix) if fix else {"time": 0.0}
+        if latest is None or aged(latest, site, now_s):
+            shown["status"] = "stale"
+        devices.append(Device(**shown, device=name, **asdict(details or NO_DETAILS), last_fix=fix))
+    return devices
+
+
+def all_devices(database: Database, site: Site) -> list[Device]:
+    return to_devices(database, site, device_rows(database, site.name))
+
+
+def find_device(database: Database, site: Site, device: str) -> Device:
+    for found in to_devices(database, site, device_rows(database, site.name, [device_of(database, site.name, device)])):
+        return found
+    raise NotFoundError(f"{site.name!r} has no device {device!r}.")
+
+
+def find_devices(database: Database, site: Site, wanted: DeviceFilter, limit: int, after: str = "") -> list[Device]:
+    """In the order of their ids."""
+
+    def each() -> Iterator[Device]:
+        last, query = after, f"{_IDS} ORDER BY device LIMIT {min(10 * limit, AT_ONCE)}"
+        while ids := [device for (device,) in database.execute(query, (site.name, last)).fetchall()]:
+            rows = device_rows(database, site.name, ids)
+            described = [row for row in rows if wanted.describes(row.device, row.details or NO_DETAILS)]
+            yield from to_devices(database, site, described)
+            last = ids[-1]
+
+    return list(islice(filter(wanted.passes, each()), limit))
+
+
+def _last_fix(database: Database, site: Site, presence: Presence, latest: Latest | None) -> LastFix | None:
+    """Scans are followed a moment after they are stored, so there may be a later fix than the one that is kept."""
+    position, time_s = presence.fix, presence.time_s
+    if latest and latest.time_s > presence.seen_s:
+        since_s = max(presence.seen_s, latest.time_s - UNFOLLOWED_S)
+        for row in reversed(scans_between(database, site.name, latest.device, since_s, latest.time_s)):
+            if (placed := unpack_position(row.position)).status == "ok":
+                position, time_s = placed, row.time_s
+                break
+    if position is None:
+        return None
+    add_degrees([position], site.tie)
+    return LastFix(**asdict(position), time=time_s)
