@@ -1,21 +1,33 @@
--- For wrk: posts each line of a file in turn, with TICK replaced by a rising number. Prints one JSON line.
+-- For wrk: posts each body of a file in turn, and prints one JSON line. In the file, a line with its length leads each body.
 -- Arguments: the file, then any paths to take turns with. PAUSE_MS is the mean pause between a connection's requests.
+-- In a body, TICK becomes a rising time. Each ERA becomes four digits, which change every ERA_EVERY requests.
 local bodies, paths, sent, pause_ms = {}, {}, 0, tonumber(os.getenv("PAUSE_MS"))
+local start_s, first_era, era_every = tonumber(os.getenv("START_S")), tonumber(os.getenv("FIRST_ERA")), tonumber(os.getenv("ERA_EVERY"))
+
+local function split(text, mark)
+  local parts = {}
+  for part in (text .. mark):gmatch("(.-)" .. mark) do parts[#parts + 1] = part end
+  return parts
+end
 
 function init(args)
   wrk.method = "POST"
-  for line in io.lines(args[1]) do
-    local before, after = line:match("^(.*)TICK(.*)$")
-    bodies[#bodies + 1] = before and { before, after } or wrk.format(nil, nil, nil, line)
+  local file = io.open(args[1], "rb")
+  for length in file:lines() do
+    local body = file:read(tonumber(length))
+    local mark = body:sub(1, 1) == "{" and (body:match("TICK") or body:match("ERA"))
+    bodies[#bodies + 1] = mark and { mark = mark, parts = split(body, mark) } or wrk.format(nil, nil, nil, body)
   end
   for index = 2, #args do paths[index - 1] = args[index] end
 end
 
 function request()
-  sent = sent + 1
   local body = bodies[sent % #bodies + 1]
+  local era = 1000 + (first_era + math.floor(sent / era_every)) % 9000
+  sent = sent + 1
   if type(body) == "string" then return body end
-  return wrk.format(nil, paths[sent % math.max(#paths, 1) + 1], nil, body[1] .. string.format("%.3f", tonumber(os.getenv("START_S")) + sent * 5 / #bodies) .. body[2])
+  local filling = body.mark == "TICK" and string.format("%.3f", start_s + sent * 5 / #bodies) or tostring(era)
+  return wrk.format(nil, paths[sent % math.max(#paths, 1) + 1], nil, table.concat(body.parts, filling))
 end
 
 if pause_ms > 0 then

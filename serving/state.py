@@ -18,7 +18,7 @@ from radiofix.serving.live.latest import LatestPositions
 from radiofix.serving.monitoring import log
 from radiofix.serving.positioning.batch import MAX_WAITING, OVERLOADED, Batcher
 from radiofix.serving.positioning.join import Joiner
-from radiofix.serving.positioning.locate import locate_all
+from radiofix.serving.positioning.locating.batches import Locating
 from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry, Registry
 from radiofix.settings import Settings
@@ -29,7 +29,6 @@ from radiofix.types.devices import Device
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 STREAM_POLL_S = 0.5
-MODEL_TURNS = 32  # large requests that hold their windows at once, each a few megabytes
 EXPIRE_S = 3600.0
 
 
@@ -50,8 +49,7 @@ class Worker:
         self._reading = connect(settings)
         self.changes = ValkeyChanges(settings.valkey_url) if settings.valkey_url else Changes()
         self.recorder = Recorder(connect(settings), self.champions, self.changes)
-        self.locating = Batcher(locate_all)
-        self.model_thread, self.model_turns = ThreadPoolExecutor(1, "model"), asyncio.Semaphore(MODEL_TURNS)
+        self.locating = Locating(settings.workers)
         self.recording = Batcher(self.recorder.record, self.writer)
         joiner = Joiner(self.recorder)
         self.joining = Batcher(joiner.record, self.writer)
@@ -107,8 +105,9 @@ class Worker:
         self._closing.set()
         self._background.close()
         self.champions.stop()
-        for thread in (self.writer, self._reader, self._long_reads, self.model_thread):
+        for thread in (self.writer, self._reader, self._long_reads):
             thread.shutdown()
+        self.locating.close()
         self.access.close()
         self.changes.close()
         for database in (self._reading, self.recorder.database):

@@ -34,6 +34,7 @@ from radiofix.types.scans import (
     ScansRequest,
     Track,
 )
+from radiofix.types.track_columns import COLUMNS_MEDIA, TrackColumns, to_columns
 
 Reply = TypeVar("Reply")
 Item = TypeVar("Item")
@@ -43,6 +44,7 @@ Clock = Callable[[], float]
 
 COMPRESS_FROM_BYTES = 500  # a smaller body shares one packet with its headers anyway
 BATCH_VALUES = 200_000  # signal strengths in a request: about 5 MB, which is well inside the server's limits
+COLUMNS_FROM_TRACKS = 16  # the server joins smaller requests with others, which gains more than columns do
 HISTORY_PAGE = 10_000  # positions in one reply
 PASSING_STATUSES = (429, 502, 503, 504)
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 10.0
@@ -116,12 +118,15 @@ class Link:
         """The arguments of one attempt. Each has its own `sent`, or the wait before it would pass for a slow clock."""
         if self._clock and isinstance(exchange.body, ScansRequest | ReadingsRequest):
             exchange.body.sent = self._clock()
-        # NumPy numbers are common in callers' scans, and `float` turns them into plain ones.
-        content = None if exchange.body is None else msgspec.json.encode(exchange.body, enc_hook=float)
+        content, headers = None, {}
+        if isinstance(exchange.body, TrackColumns):
+            content, headers["content-type"] = msgspec.msgpack.encode(exchange.body), COLUMNS_MEDIA
+        elif exchange.body is not None:
+            # NumPy numbers are common in callers' scans, and `float` turns them into plain ones.
+            content = msgspec.json.encode(exchange.body, enc_hook=float)
         params = {key: value for key, value in exchange.query.items() if value is not None}
-        headers = {}
         if self._compress and content and len(content) >= COMPRESS_FROM_BYTES:
-            content, headers = gzip.compress(content, 6), {"content-encoding": "gzip"}
+            content, headers["content-encoding"] = gzip.compress(content, 6), "gzip"
         return {
             "method": exchange.method,
             "url": exchange.path,
@@ -205,7 +210,12 @@ def locating(site: str, tracks: Tracks) -> list[Exchange[LocateReply]]:
             )
         tracks = grouped.values()
     batches = _batches([Track(list(scans)) for scans in tracks], lambda track: sum(map(_size, track.scans)))
-    return [Exchange("POST", site_path(site, "locate"), LocateReply, LocateRequest(batch)) for batch in batches]
+    return [Exchange("POST", site_path(site, "locate"), LocateReply, _locate_body(batch)) for batch in batches]
+
+
+def _locate_body(tracks: list[Track]) -> TrackColumns | LocateRequest:
+    columns = to_columns(tracks) if len(tracks) >= COLUMNS_FROM_TRACKS else None
+    return columns or LocateRequest(tracks)
 
 
 def sending(

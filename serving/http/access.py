@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from radiofix.db.connections import Database
@@ -12,6 +13,7 @@ from radiofix.serving.champions import Champions
 from radiofix.serving.http.sessions import session_token
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, require_site
+from radiofix.store.tags import enrolled_tags
 from radiofix.store.tokens import Grant, Role, digest, find_grant
 
 Key = TypeVar("Key")
@@ -25,7 +27,7 @@ class Remembered(Generic[Key, Value]):
     def __init__(self, find: Callable[[Key], Value], thread: ThreadPoolExecutor) -> None:
         self._find, self._thread = find, thread
         self._values: dict[Key, Value] = {}
-        self._finding: dict[Key, Future[Value]] = {}
+        self._finding: dict[Key, asyncio.Future[Value]] = {}
         self._forget_at = 0.0
 
     async def get(self, key: Key) -> Value:
@@ -34,9 +36,9 @@ class Remembered(Generic[Key, Value]):
         values = self._values
         if key not in values:
             if (finding := self._finding.get(key)) is None:
-                finding = self._finding[key] = self._thread.submit(self._find, key)
+                finding = self._finding[key] = asyncio.wrap_future(self._thread.submit(self._find, key))
             try:
-                values[key] = await asyncio.shield(asyncio.wrap_future(finding))
+                values[key] = await asyncio.shield(finding)
             finally:
                 self._finding.pop(key, None)
         return values[key]
@@ -50,7 +52,8 @@ class Access:
         self._settings, self._database, self._champions = settings, database, champions
         self._thread = ThreadPoolExecutor(1, "look-ups")  # its own, so that no request waits behind a long read
         self._grants, self._sites = Remembered(self._grant, self._thread), Remembered(self._site, self._thread)
-        self.identify, self.site = self._grants.get, self._sites.get
+        self._tags = Remembered(partial(enrolled_tags, database), self._thread)
+        self.identify, self.site, self.tags = self._grants.get, self._sites.get, self._tags.get
 
     async def grant(self, authorization: bytes, roles: Collection[Role], site: str | None) -> Grant:
         """With no site, by role alone."""
@@ -70,8 +73,8 @@ class Access:
 
     def forget(self) -> None:
         """Makes a change that this worker has just made count at once."""
-        self._grants.forget()
-        self._sites.forget()
+        for remembered in (self._grants, self._sites, self._tags):
+            remembered.forget()
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -13,6 +13,7 @@ from litestar import Litestar, Response, get
 
 from radiofix.serving import monitoring
 from radiofix.serving.http.asgi import Message, Receive, Send
+from radiofix.serving.http.bodies import decode_json
 from radiofix.serving.http.limits import Share
 from radiofix.serving.http.openapi import openapi_document
 from radiofix.serving.http.pages import PAGES
@@ -77,7 +78,9 @@ async def _answer_fast(route: Route, site: str, scope: Message, receive: Receive
     request = ApiRequest(scope, receive, send)
     try:
         await request.admit(route.roles, site)
-        body = _encoder.encode(await route.handle(request, await request.decode(route.data_type)))
+        sent = await request.body()
+        reply = await route.handle(request, decode_json(sent, route.data_type) if route.data_type else sent)
+        body = _encoder.encode(reply)
     except Exception as error:
         response = problem_response(request, error).to_asgi_response(None, request)
         await response(scope, receive, send)

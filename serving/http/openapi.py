@@ -2,7 +2,7 @@
 
 from functools import cache
 from inspect import signature
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from litestar import Litestar
@@ -12,6 +12,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 from radiofix import __version__
 from radiofix.serving.http.problems import PROBLEM
 from radiofix.serving.http.requests import ApiRequest
+from radiofix.serving.http.routing import Route
 from radiofix.serving.routes import ROUTES
 from radiofix.types.scans import Problem
 
@@ -25,17 +26,26 @@ def openapi_document() -> dict[str, Any]:
     handlers = [route.handler() for route in ROUTES]
     app = Litestar(handlers, request_class=ApiRequest, openapi_config=config, logging_config=None)
     document = app.openapi_schema.to_schema()
-    # msgspec's schemas of the bodies have all their limits, of which Litestar's have only some.
-    bodies = [Problem, *(route.data_type for route in ROUTES if route.data_type)]
-    [problem, *_], schemas = msgspec.json.schema_components(bodies, ref_template=_SCHEMAS)
+    # Litestar's schemas lack some of the limits, and take a struct that is sent as an array for an object.
+    kinds = [Problem, *(kind for route in ROUTES for kind in _types(route))]
+    references, schemas = msgspec.json.schema_components(kinds, ref_template=_SCHEMAS)
     document["components"]["schemas"] |= schemas
+    schema = {kind: {"schema": reference} for kind, reference in zip(kinds, references, strict=True)}
+    schema[bytes] = {"schema": {"type": "string", "format": "binary"}}
+    failure = {"description": "What is wrong, and the remedy.", "content": {PROBLEM: schema[Problem]}}
     for route in ROUTES:
         operation = document["paths"][route.full_path][route.method.lower()]
-        failure = {"description": "What is wrong, and the remedy.", "content": {PROBLEM: {"schema": problem}}}
         operation["responses"] = {"200": operation["responses"]["200"], "default": failure}
         if "body" in signature(route.handle).parameters:
-            file = {"schema": {"type": "string", "format": "binary"}}
-            operation["requestBody"] = {"required": True, "content": {"application/octet-stream": file}}
+            accepts = route.accepts or {"application/octet-stream": bytes}
+            content = {media: schema[kind] for media, kind in accepts.items()}
+            operation["requestBody"] = {"required": True, "content": content}
         if not route.roles:
             operation["security"] = []
     return document
+
+
+def _types(route: Route) -> list[Any]:
+    reply = signature(route.handle).return_annotation
+    replies = [kind for kind in (reply, *get_args(reply)) if isinstance(kind, msgspec.StructMeta)]
+    return [kind for kind in (route.data_type, *(route.accepts or {}).values(), *replies) if kind]

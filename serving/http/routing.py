@@ -1,7 +1,7 @@
 """A route is a typed handler, its path, and who may call it. Here it becomes one of Litestar's."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import Parameter, signature
@@ -15,6 +15,7 @@ from litestar.params import ParameterKwarg, PathParameter, QueryParameter
 from radiofix.errors import ApiError
 from radiofix.store.tokens import Role
 
+JSON = "application/json"
 PREFIX = "/v1/sites/{site}/"
 SENDERS = (Role.COLLECTOR, Role.ADMIN)
 READERS = (Role.READER, Role.ADMIN)
@@ -29,8 +30,9 @@ class Route:
     path: str  # after PREFIX, unless it starts with a slash. A `{page}` may hold slashes, and starts with one.
     roles: tuple[Role, ...]  # with none, it takes no token
     handle: Callable[..., Awaitable[Any]]
-    media: str = "application/json"  # of the reply
-    fast: bool = False  # answered without Litestar when it has no query; the handler takes `request` and `data`
+    media: str = JSON  # of the reply
+    fast: bool = False  # answered without Litestar when it has no query; the handler takes the request and the body
+    accepts: Mapping[str, type] | None = None  # by media type, for /openapi.json, if the handler decodes its own `body`
 
     @property
     def full_path(self) -> str:

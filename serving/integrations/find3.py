@@ -105,7 +105,7 @@ async def passive(request: ApiRequest) -> Reply:
         for radio, mac, dbm in heard
     ]
     readings = await request.worker.read(to_readings, request.site, sightings)
-    await routes.readings(request, ReadingsRequest(readings))
+    await routes.store_readings(request, ReadingsRequest(readings))
     return _success(f"inserted {len(readings)} fingerprints for {sent.family}")
 
 

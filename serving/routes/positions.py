@@ -2,44 +2,63 @@
 
 from collections.abc import Iterable
 
-from litestar.params import JSONBody
+from litestar.params import JSONBody, RawBody
 
 from radiofix.errors import InputError
+from radiofix.serving import monitoring
+from radiofix.serving.http.bodies import decode_json
 from radiofix.serving.http.requests import ApiRequest
-from radiofix.serving.http.routing import READERS, SENDERS, Route
+from radiofix.serving.http.routing import JSON, READERS, SENDERS, Route
 from radiofix.serving.positioning.join import ReadingsJob
-from radiofix.serving.positioning.locate import MANY_TRACKS, locate_many
+from radiofix.serving.positioning.locating.column_tracks import ColumnTracks
 from radiofix.serving.positioning.record import ScansJob
 from radiofix.store.tokens import Role
+from radiofix.types.devices import name_tags
 from radiofix.types.scans import (
     MAX_NAME_CHARS,
+    DeviceScan,
     LocateReply,
     LocateRequest,
     Position,
+    Reading,
     ReadingsReply,
     ReadingsRequest,
     Scan,
     ScansReply,
     ScansRequest,
+    add_degrees,
     anchor_id,
     unix_seconds,
 )
+from radiofix.types.track_columns import COLUMNS_MEDIA, TrackColumns
+
+_COLUMNS_MEDIA = COLUMNS_MEDIA.encode()
 
 
-async def locate(request: ApiRequest, data: JSONBody[LocateRequest]) -> LocateReply:
+async def locate(request: ApiRequest, body: RawBody) -> LocateReply:
     """One position per track, for its last scan. Nothing is stored."""
-    champion, tracks = request.worker.champions.get(request.site.name), data.tracks
-    if champion is None:
-        check_anchor_names(scan for track in tracks for scan in track.scans)  # or else the model's encoder does
-        return LocateReply(None, [Position(status="no_model")] * len(tracks))
-    if len(tracks) >= MANY_TRACKS:
-        async with request.worker.model_turns:
-            return await locate_many(champion, tracks, request.worker.model_thread)
-    return await request.worker.locating.submit((champion, tracks))
+    worker, site = request.worker, request.site
+    is_columns = request.raw_headers.get(b"content-type") == _COLUMNS_MEDIA
+    if (champion := worker.champions.get(site.name)) is None:
+        count = len(ColumnTracks(body)) if is_columns else _count_tracks(body)
+        return LocateReply(None, [Position(status="no_model")] * count)
+    positions = await (worker.locating.from_columns if is_columns else worker.locating.from_json)(
+        body, champion.locator
+    )
+    monitoring.positions(site.name).inc(len(positions))
+    add_degrees(positions, site.tie)
+    return LocateReply(champion.model, positions)
+
+
+def _count_tracks(body: bytes) -> int:
+    tracks = decode_json(body, LocateRequest).tracks
+    check_anchor_names(scan for track in tracks for scan in track.scans)  # as a model's encoder would
+    return len(tracks)
 
 
 async def scans(request: ApiRequest, data: JSONBody[ScansRequest]) -> ScansReply:
     """Store scans durably, then give one position per scan, in the order sent."""
+    await _name_tags(request, data.scans)
     devices = {scan.device for scan in data.scans}
     request.speak_for(devices)
     check_anchor_names(data.scans)
@@ -47,11 +66,19 @@ async def scans(request: ApiRequest, data: JSONBody[ScansRequest]) -> ScansReply
     sent_s = None if data.sent is None else unix_seconds(data.sent)
     sender = None if request.grant.role in READERS or request.grant.collector else request.grant.id
     job = ScansJob(request.site.name, data.scans, request.received_s, sent_s, sender)
-    return await request.worker.recording.submit(job)
+    reply = await request.worker.recording.submit(job)
+    add_degrees(reply.positions, request.site.tie)
+    return reply
 
 
 async def readings(request: ApiRequest, data: JSONBody[ReadingsRequest]) -> ReadingsReply:
     """Store the readings of fixed receivers durably, and join them into scans."""
+    await _name_tags(request, data.readings)
+    return await store_readings(request, data)
+
+
+async def store_readings(request: ApiRequest, data: ReadingsRequest) -> ReadingsReply:
+    """Also for adapters, which name their tags themselves."""
     receivers = {reading.heard_by for reading in data.readings}
     _check_length(receivers)  # an adapter's readings have not been through the decoder
     request.speak_for(map(anchor_id, receivers))
@@ -75,6 +102,11 @@ def _check_length(anchors: Iterable[str]) -> None:
         raise InputError(f"An anchor's name has at most {MAX_NAME_CHARS} characters.")
 
 
+async def _name_tags(request: ApiRequest, heard: Iterable[DeviceScan | Reading]) -> None:
+    if not request.grant.collector:  # an enrolled Pi has named them
+        name_tags(heard, await request.worker.access.tags(request.site.name))
+
+
 async def _admit_devices(request: ApiRequest, devices: set[str]) -> None:
     limit = request.worker.devices
     if not limit.surely_has_room(request.site, devices):
@@ -82,7 +114,7 @@ async def _admit_devices(request: ApiRequest, devices: set[str]) -> None:
 
 
 ROUTES = [
-    Route("POST", "locate", tuple(Role), locate, fast=True),
+    Route("POST", "locate", tuple(Role), locate, fast=True, accepts={JSON: LocateRequest, COLUMNS_MEDIA: TrackColumns}),
     Route("POST", "scans", SENDERS, scans, fast=True),
     Route("POST", "readings", SENDERS, readings, fast=True),
 ]

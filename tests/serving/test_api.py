@@ -123,8 +123,8 @@ def test_silent_devices_are_stale_and_a_future_clock_does_not_pin_one(api, scans
 
 
 def test_concurrent_requests_share_a_batch_and_a_bad_one_fails_alone(api, scans, monkeypatch):
-    sizes, work = [], api.worker.locating._work
-    monkeypatch.setattr(api.worker.locating, "_work", lambda jobs: (sizes.append(len(jobs)), work(jobs))[1])
+    sizes, work = [], api.worker.locating._small._work
+    monkeypatch.setattr(api.worker.locating._small, "_work", lambda jobs: (sizes.append(len(jobs)), work(jobs))[1])
     bodies = [{"tracks": [{"scans": scans[: n + 1]}]} for n in range(8)]
     bodies.append({"tracks": [{"scans": [scans[0], {"rssi": {}}]}]})
 

@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+from datetime import datetime
 from itertools import count, islice
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 
-from radiofix import ApiError, AsyncClient, Client, DeviceScan, InputError, Reading, UnreachableError, ZoneEvent
+from radiofix import ApiError, AsyncClient, Client, DeviceScan, InputError, Reading, Scan, UnreachableError, ZoneEvent
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +31,7 @@ def call(request, api):
     async def handle(sent):
         answer = await httpx.ASGITransport(api.app).handle_async_request(sent)
         call.requests += 1
+        call.media = sent.headers["content-type"]
         if call.requests % 2:
             raise httpx.ReadTimeout("lost")
         return httpx.Response(answer.status_code, content=await answer.aread())
@@ -54,6 +57,21 @@ def test_a_dataframe_goes_in_batches_and_is_stored_once_despite_retries(call, ap
     assert (len(stored), reply.accepted + reply.duplicates) == (30, 30)
     assert '"truth":{' not in api("devices/cart/export").text
     assert call("locate", "office", walk).positions[0].x == pytest.approx(stored[-1].x, abs=1e-3)
+
+
+def test_many_tracks_go_as_columns_unless_a_value_does_not_fit(call):
+    track = [Scan(rssi={"02:00:00:00:00:00": np.float32(-50), "b": -60}, time=datetime(2026, 1, 1), moved_m=(1, 2))]
+    [one] = call("locate", "office", [track]).positions
+    for last, media in ((track, "application/msgpack"), ([Scan(rssi={"b": None})], "application/json")):
+        *positions, _ = call("locate", "office", [track] * 20 + [last]).positions
+        assert ([at.x for at in positions], call.media) == (pytest.approx([one.x] * 20, abs=1e-3), media)
+
+
+def test_history_follows_the_cursor_to_its_start(call, monkeypatch):
+    monkeypatch.setattr("radiofix.client.exchanges.HISTORY_PAGE", 4)
+    call("send", "empty", [DeviceScan(device="cart", time=1.7e9 + n, rssi={}) for n in range(10)])
+    assert [at.time - 1.7e9 for at in call("history", "empty", "cart")] == list(range(10))
+    assert [at.time - 1.7e9 for at in call("history", "empty", "cart", limit=2)] == [8, 9]
 
 
 def test_a_long_dataframe_is_scans_or_readings(call, api):

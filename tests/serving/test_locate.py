@@ -1,0 +1,95 @@
+"""/locate gives the same answer whatever form the tracks come in, and whatever it has seen before."""
+
+import struct
+
+import msgspec
+import numpy as np
+import pytest
+
+from radiofix.serving.positioning.locating import json_tracks
+from radiofix.simulation.office import office_radio, office_walk
+from radiofix.store.sites import change_site
+from radiofix.types.scans import Scan, Track
+from radiofix.types.track_columns import COLUMNS_MEDIA, to_columns
+
+
+@pytest.fixture(scope="module")
+def scans():
+    walk = office_walk(office_radio(), np.random.default_rng(7), 40)
+    return [Scan(rssi=scan.rssi, time=scan.time) for scan in walk.scans("cart", 1.7e9)]
+
+
+def as_json(api, tracks, **options):
+    return api("locate", content=msgspec.json.encode({"tracks": tracks}), **options)
+
+
+def as_columns(api, columns, **options):
+    return api("locate", content=msgspec.msgpack.encode(columns), headers={"content-type": COLUMNS_MEDIA}, **options)
+
+
+def xy(reply):
+    assert reply.status_code == 200, reply.text
+    return np.array([[at["x"], at["y"]] for at in reply.json()["positions"]], float)
+
+
+def changed(scans, **fields):
+    return [msgspec.structs.replace(scan, **fields) for scan in scans]
+
+
+def test_columns_and_json_agree_on_tracks_of_every_kind(api, scans):
+    old = dict.fromkeys(list(scans[0].rssi)[::2], 60.0)
+    kinds = [scans, scans[::-1], changed(scans, time=None), changed(scans, moved_m=(1, 0)), changed(scans, age_s=old)]
+    kinds.append(changed(scans, rssi={"stranger": -50, next(iter(old)): 127}))
+    tracks = [Track(kind[:count]) for count in range(1, 41) for kind in kinds]
+    alone = np.vstack([xy(as_json(api, [track])) for track in tracks[-6:]])
+    together = xy(as_json(api, tracks))
+    np.testing.assert_allclose(xy(as_columns(api, to_columns(tracks))), together, atol=1e-3)
+    np.testing.assert_allclose(together[-6:], alone, atol=1e-3)
+    assert [np.allclose(alone[0], at, atol=1e-3) for at in alone] == [True, True, True, False, False, False]
+    assert len(xy(as_columns(api, to_columns(tracks), site="empty"))) == len(tracks)
+    assert as_columns(api, to_columns([])).json()["positions"] == []
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("scan_counts", struct.pack("<2I", 0, 2)),
+        ("scan_counts", b"abc"),
+        ("reading_counts", struct.pack("<2I", 1, 2001)),
+        ("anchor", struct.pack("<2I", 0, 1)),
+        ("anchors", ["a" * 201]),
+        ("rssi", b""),
+        ("time", struct.pack("<2d", 5, 1.7e12)),
+        ("time", struct.pack("<2d", 5, np.nan)),
+        ("age_s", struct.pack("<2f", 0, -1)),
+        ("moved_m", struct.pack("<4d", 0, 0, 0, np.inf)),
+    ],
+)
+def test_a_column_that_is_wrong_is_named(api, field, value):
+    columns = to_columns([Track([Scan(rssi={"a": -50}, time=time) for time in (1.0, 2.0)])])
+    reply = as_columns(api, msgspec.structs.replace(columns, **{field: value}))
+    assert (reply.status_code, field in reply.json()["detail"]) == (422, True)
+
+
+def test_a_bad_scan_is_named_by_its_place_in_the_body(api, scans):
+    reply = as_json(api, [Track(scans[:2]), {"scans": [scans[0], {"rssi": {"a": "loud"}}]}])
+    assert (reply.status_code, "$.tracks[1].scans[1].rssi" in reply.json()["detail"]) == (422, True)
+
+
+@pytest.mark.parametrize("budget_bytes", [0, 1 << 20])
+def test_a_scan_is_encoded_once_for_each_model_within_a_budget(api, scans, monkeypatch, budget_bytes):
+    monkeypatch.setattr(json_tracks, "MAX_REMEMBERED_BYTES", budget_bytes)
+    scans = [Scan(rssi=scan.rssi | {"new": -30}, time=scan.time) for scan in scans]
+    tracks = [Track(scans[max(end - 8, 0) : end]) for end in range(1, 21)]
+    expected = xy(as_columns(api, to_columns(tracks)))
+    locator, encoded = api.worker.champions.get("office").locator, []
+    encode = locator.encode
+    locator.encode = lambda heard, ages: (encoded.extend(heard), encode(heard, ages))[1]
+    np.testing.assert_allclose(np.vstack([xy(as_json(api, [track])) for track in tracks]), expected, atol=1e-3)
+    assert (len(encoded) == 20) == bool(budget_bytes)
+    replaced = {"new": min(scans[0].rssi)}
+    change_site(api.settings, "office", lambda site: msgspec.structs.replace(site, successors=replaced))
+    api.worker.champions.refresh()
+    after = xy(as_json(api, tracks))
+    np.testing.assert_allclose(after, xy(as_columns(api, to_columns(tracks))), atol=1e-3)
+    assert not np.allclose(after, expected, atol=1e-3)
