@@ -20,7 +20,7 @@ from radiofix.flows.datasets.manifests import Splits
 from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.studies.protocols import set_exam
 from radiofix.models.evaluation.metrics import in_right_cell
-from radiofix.runtime.frameworks import open_mlflow
+from radiofix.runtime.framework_databases import mlflow_uri
 from radiofix.settings import Settings
 
 
@@ -65,8 +65,9 @@ def agreement() -> None:
     with started("serve") as (url, _), Client(url, run("token", "create", "--role", "reader")["token"]) as client:
         recent = [scans[max(first, row - 11) : row + 1] for row, first in enumerate(tracks.first)]
         api_m = [[at.x, at.y, at.z] for at in client.locate("office", recent).positions]
-    open_mlflow(settings)
     import mlflow
+
+    mlflow.set_tracking_uri(mlflow_uri(settings))
 
     table = pd.DataFrame({"rssi": heard, "time": tracks.time_s, "track": tracks.track.astype(str)})
     answers = [mlflow.pyfunc.load_model("models:/office@champion").predict(table), pd.read_csv(out)]

@@ -11,6 +11,7 @@ from radiofix.errors import InputError
 
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 Address = Annotated[str, msgspec.Meta(pattern=r"^https?://[^\s@]+$")]
+Label = Annotated[str, msgspec.Meta(pattern="^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -26,7 +27,9 @@ class Settings(msgspec.Struct, frozen=True):
     database_url: Annotated[str, msgspec.Meta(pattern="^postgresql://")] | None = None  # in place of SQLite
     storage_url: Annotated[str, msgspec.Meta(pattern=r"^s3://[\w.-]+(/[\w.-]+)*/?$")] | None = None  # for files
     valkey_url: Annotated[str, msgspec.Meta(pattern="^(redis|rediss|unix)://")] | None = None  # joins replicas' streams
-    prefect_url: Address | None = None  # of `radiofix prefect`
+    prefect_url: Address | None = None  # of `radiofix prefect`, or of a team's own server
+    mlflow_url: Address | None = None  # of a team's own tracking server, in place of the home's store
+    environment: Label | None = None  # this installation's name on those two
     mlflow_link: Address | None = None  # where a browser finds MLflow, for the console's links
     prefect_link: Address | None = None  # and Prefect
     password: Annotated[str, msgspec.Meta(pattern="^[!-~]{16,}$")] | None = None  # of MLflow and Prefect

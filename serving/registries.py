@@ -4,19 +4,22 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from radiofix.runtime.frameworks import CHAMPION, download_version, open_mlflow
-from radiofix.runtime.versions import Version, read_versions
+from radiofix.errors import NotFoundError
+from radiofix.registry import version_reader
+from radiofix.registry.versions import FILES, Version, on_todays_tracks
+from radiofix.runtime.frameworks import CHAMPION
 from radiofix.settings import Settings
-from radiofix.store.sites import SITE_NAME
 
 
 class Registry(Protocol):
     def champions(self) -> Mapping[str, int | None]:
         """The version that each site it knows should serve."""
+
+    def alias(self, site: str, name: str) -> int | None:
+        """The version behind it. It may be as old as the last call of `champions`."""
 
     def download(self, site: str, version: int, into: Path) -> Path:
         """Fetch a version, and give the folder of its graph and card."""
@@ -27,24 +30,21 @@ class Registry(Protocol):
 
 class MlflowRegistry:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    @cached_property
-    def client(self) -> Any:
-        return open_mlflow(self.settings)
+        self.settings, self.reader = settings, version_reader(settings)
+        self._aliases: dict[str, dict[str, int]] = {}
 
     def champions(self) -> Mapping[str, int | None]:
-        pages = [self.client.search_registered_models(max_results=1000)]
-        while token := pages[-1].token:
-            pages.append(self.client.search_registered_models(max_results=1000, page_token=token))
-        models = [model for page in pages for model in page if SITE_NAME.fullmatch(model.name)]
-        return {m.name: int(m.aliases[CHAMPION]) if CHAMPION in m.aliases else None for m in models}
+        self._aliases = self.reader.aliases()
+        return {site: aliases.get(CHAMPION) for site, aliases in self._aliases.items()}
+
+    def alias(self, site: str, name: str) -> int | None:
+        return self._aliases.get(site, {}).get(name) or self.reader.aliases().get(site, {}).get(name)
 
     def download(self, site: str, version: int, into: Path) -> Path:
-        return download_version(site, version, into)
+        return self.reader.download(site, version, into) / FILES
 
     def versions(self, site: str) -> list[Version]:
-        return read_versions(self.client, site)
+        return on_todays_tracks(self.settings, site, self.reader.versions(site))
 
 
 class FolderRegistry:
@@ -56,7 +56,15 @@ class FolderRegistry:
     def champions(self) -> Mapping[str, int | None]:
         return {path.parent.name: int(path.name) for path in self.folder.glob("*/[0-9]*")}
 
+    def champion(self, site: str) -> int | None:
+        return next((int(path.name) for path in (self.folder / site).glob("[0-9]*")), None)
+
+    def alias(self, site: str, name: str) -> int | None:
+        return self.champion(site) if name == CHAMPION else None
+
     def download(self, site: str, version: int, into: Path) -> Path:
+        if not (self.folder / site / str(version)).exists():
+            raise NotFoundError(f"This server has no version {version} of {site!r}.")
         return shutil.copytree(self.folder / site / str(version), into / "files")
 
     def versions(self, site: str) -> list[Version]:

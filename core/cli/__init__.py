@@ -1,5 +1,6 @@
 """The `radiofix` command. A command's module loads only when it is called."""
 
+import os
 import sqlite3
 import sys
 from contextlib import redirect_stdout
@@ -11,6 +12,7 @@ from typer.core import TyperGroup
 
 from radiofix import __version__
 from radiofix.errors import RadiofixError
+from radiofix.runtime.telemetry import silence_telemetry
 
 # name: (module under radiofix, summary). The module has a function or a Typer of that name.
 COMMANDS = {
@@ -27,11 +29,15 @@ COMMANDS = {
     "evaluate": ("flows.training.file_commands", "Measure a model's error on surveyed files."),
     "locate": ("flows.training.file_commands", "Write a position for every scan in files."),
     "export": ("flows.datasets.commands", "Write a dataset, positions or history as CSV, Parquet or GeoJSON."),
-    "models": ("flows.training.commands", "List a site's versions, metrics and aliases."),
-    "promote": ("flows.training.commands", "Serve a version, if the gate passes."),
-    "rollback": ("flows.training.commands", "Serve the previous champion again."),
-    "shadow": ("flows.training.commands", "Run a version beside the champion, on live scans."),
-    "journal": ("flows.training.commands", "Show who promoted, refused or rolled back what, and why."),
+    "models": ("flows.training.version_commands", "List a site's versions, metrics and aliases."),
+    "promote": ("flows.training.version_commands", "Serve a version, if the gate passes."),
+    "rollback": ("flows.training.version_commands", "Serve the previous champion again."),
+    "shadow": ("flows.training.version_commands", "Run a version beside the champion, on live scans."),
+    "canary": ("flows.training.version_commands", "Serve a version to some of the devices."),
+    "journal": ("flows.training.version_commands", "Show who promoted, refused or rolled back what, and why."),
+    "export-model": ("flows.training.version_commands", "Write a version as one file."),
+    "import-model": ("flows.training.version_commands", "Register such a file; promote it if the gate passes."),
+    "methods": ("flows.training.commands", "List the training methods and their settings."),
     "schedule": ("flows.upkeep.commands", "Retrain by cron, on new survey data, or on drift."),
     "status": ("flows.upkeep.commands", "Show drift, the true error at reference tags, and the shadow."),
     "datasets": ("flows.datasets.commands", "List a site's datasets, surveys and tracks."),
@@ -58,6 +64,8 @@ COMMANDS = {
     "tags": ("cli.collectors", "List, enrol or remove the tags that fixed collectors hear."),
     "discovered": ("cli.collectors", "List the anchors that surveys found, or ignore one."),
 }
+# Commands of a group that live in another module than the group does: group: {name: module}.
+SUBCOMMANDS = {"site": dict.fromkeys(["rename", "remove", "replace-anchor"], "flows.upkeep.site_commands")}
 CLUSTER_MODULES = (
     "aiobotocore",
     "boto3",
@@ -72,6 +80,14 @@ CLUSTER_MODULES = (
 PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
 
 
+def _load(module: str, name: str) -> Any:
+    target = getattr(import_module(f"radiofix.{module}"), name.replace("-", "_"))
+    if not isinstance(target, typer.Typer):
+        function, target = target, typer.Typer(**PLAIN)
+        target.command(name)(function)
+    return typer.main.get_command(target)
+
+
 class LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
@@ -79,11 +95,10 @@ class LazyGroup(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
-        target = getattr(import_module(f"radiofix.{COMMANDS[cmd_name][0]}"), cmd_name)
-        if not isinstance(target, typer.Typer):
-            function, target = target, typer.Typer(**PLAIN)
-            target.command(cmd_name)(function)
-        return typer.main.get_command(target)
+        command = _load(COMMANDS[cmd_name][0], cmd_name)
+        for name, module in SUBCOMMANDS.get(cmd_name, {}).items():
+            command.commands[name] = _load(module, name)
+        return command
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Commands"):
@@ -104,6 +119,9 @@ def root(context: typer.Context, version: bool = typer.Option(False, "--version"
 
 
 def main() -> None:
+    silence_telemetry()
+    # Arrow's own allocator keeps what it frees, where NumPy cannot reuse it: a third more memory for a large survey.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         app(prog_name="radiofix")
     except ModuleNotFoundError as missing:

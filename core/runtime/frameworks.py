@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from radiofix.db.locks import lock
@@ -17,6 +16,12 @@ if TYPE_CHECKING:
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 MODEL_FILES = "files"  # the folder of a registered version's data that holds the graph and its card
+ARTIFACTS = "/mlflow/artifacts/"  # in the address of every artifact of our own store, wherever the home or bucket is
+MLFLOW_DEFAULTS = {
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # with its own seven, a server that is down takes minutes to report
+}
 USER = "radiofix"  # the name to sign in to MLflow and Prefect with
 
 
@@ -34,15 +39,20 @@ def password(settings: Settings) -> str:
     return path.read_text().strip()
 
 
+def prefect_sign_in(settings: Settings) -> str:
+    """As NAME:PASSWORD. A team's own server is signed in to by Prefect's usual variable."""
+    theirs = os.environ.get("PREFECT_API_AUTH_STRING") if settings.prefect_url else None
+    return theirs or f"{USER}:{password(settings)}"
+
+
 def prefect_environment(settings: Settings) -> dict[str, str]:
     """Prefect reads these once, on import. Its temporary and its lasting server share one database."""
     home = settings.folder("prefect")
-    sign_in = f"{USER}:{password(settings)}"
     return {
         "PREFECT_HOME": str(home),
         "PREFECT_PROFILES_PATH": str(home / "profiles.toml"),
-        "PREFECT_API_AUTH_STRING": sign_in,
-        "PREFECT_SERVER_API_AUTH_STRING": sign_in,
+        "PREFECT_API_AUTH_STRING": prefect_sign_in(settings),
+        "PREFECT_SERVER_API_AUTH_STRING": f"{USER}:{password(settings)}",
         "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",  # of runs older than 90 days
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_WORKER_QUERY_SECONDS": "2",
@@ -56,15 +66,16 @@ def artifacts_folder(settings: Settings) -> Stored:
 
 
 def open_mlflow(settings: Settings) -> "MlflowClient":
+    """A client of the team's server, or of the installation's own store. MLflow's global URIs are left as they are."""
     silence_telemetry()
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    for name, value in MLFLOW_DEFAULTS.items():
+        os.environ.setdefault(name, value)
     import mlflow
 
+    if settings.mlflow_url:
+        return mlflow.MlflowClient(settings.mlflow_url, settings.mlflow_url)
     logging.getLogger("mlflow.store.db.utils").setLevel(logging.ERROR)
     uri, artifacts = mlflow_uri(settings), artifacts_folder(settings).as_uri()
-    mlflow.set_tracking_uri(uri)
-    mlflow.set_registry_uri(uri)
     with lock(settings, "mlflow"):  # the first use makes the tables, which must happen once
         client = _current_client(uri)
         client.search_registered_models(max_results=1)
@@ -78,29 +89,22 @@ def _current_client(uri: str) -> "MlflowClient":
     import mlflow.db
 
     try:
-        return mlflow.MlflowClient()
+        return mlflow.MlflowClient(uri, uri)
     except mlflow.MlflowException as error:
         if "out-of-date database schema" not in str(error):
             raise
     mlflow.db.upgrade.callback(uri)
-    return mlflow.MlflowClient()
+    return mlflow.MlflowClient(uri, uri)
 
 
 def _follow_the_home(client: "MlflowClient", uri: str, artifacts: str) -> None:
     """A home that was moved or copied uses its own artifacts, and not those at the old place."""
-    from radiofix.runtime.mlflow_tables import ARTIFACTS, one_moment, repoint_artifacts
+    from radiofix.runtime.mlflow_tables import one_moment, repoint_artifacts
 
     places = (experiment.artifact_location for experiment in client.search_experiments())
     if any(at.startswith("file:") and ARTIFACTS in at and not at.startswith(f"{artifacts}/") for at in places):
         with one_moment(uri) as database:
             repoint_artifacts(database, artifacts)
-
-
-def download_version(site: str, version: int, into: Path) -> Path:
-    """Fetch a version's graph and card, and give their folder. Call `open_mlflow` first."""
-    from mlflow.artifacts import download_artifacts
-
-    return Path(download_artifacts(f"models:/{site}/{version}", dst_path=str(into))) / "data" / MODEL_FILES
 
 
 def has_prefect(settings: Settings) -> bool:

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from sqlalchemy import JSON, Connection, MetaData, NullPool, Table, create_engine, func, select, text
 
-ARTIFACTS = "/mlflow/artifacts/"  # in the address of every artifact, wherever the home or the bucket is
+from radiofix.runtime.frameworks import ARTIFACTS
+
 PAGE = 2_000  # rows
 _ADDRESSES = [
     ("experiments", "artifact_location"),

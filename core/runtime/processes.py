@@ -1,6 +1,7 @@
 """Runs servers as child processes that start together and end together."""
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -18,6 +19,9 @@ from radiofix.errors import RadiofixError
 LOOPBACK = "127.0.0.1"
 START_S = 300  # the first start makes two databases, perhaps on a busy machine
 STOP_S = 8
+FIRST_WAIT_S, LONGEST_WAIT_S = 1.0, 60.0  # before a part that died starts again
+STEADY_S = 120.0  # a part that ran this long was not failing to start
+_MARK = "RADIOFIX_PART"  # in the environment of a part, and so of everything that it starts
 
 
 @dataclass(frozen=True)
@@ -49,24 +53,69 @@ def uvicorn_arguments(port: int, *app: str, host: str = LOOPBACK) -> list[str]:
     return ["uvicorn", f"--host={host}", f"--port={port}", "--no-access-log", "--timeout-graceful-shutdown=3", *app]
 
 
-class Running:
-    def __init__(self, logs: Path | None) -> None:
-        self.logs = logs  # with no folder, the children write to our own stderr
-        self.children: list[tuple[str, subprocess.Popen[bytes]]] = []
+class Part:
+    """One child process, which can be started again after it dies."""
 
-    def start(self, name: str, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
-        """Run `python -m` with these arguments."""
-        with (self.logs / f"{name.lower()}.log").open("wb") if self.logs else nullcontext(sys.stderr) as log:
+    def __init__(self, name: str, arguments: Sequence[str], environment: Mapping[str, str], log: Path | None) -> None:
+        self.name, self._arguments, self._log = name, arguments, log
+        self._environment = {**os.environ, **environment, _MARK: secrets.token_hex(8)}
+        self._wait_s = FIRST_WAIT_S
+        self._restart_at: float | None = None
+        self._start()
+
+    def revive(self) -> None:
+        """If it has died, start it again after a wait that doubles for as long as it keeps dying."""
+        if self.process.poll() is None:
+            return
+        now = time.monotonic()
+        if self._restart_at is None:
+            if now - self._started_at > STEADY_S:
+                self._wait_s = FIRST_WAIT_S
+            self.kill_leftovers()
+            print(f"{self.name} stopped. It starts again in {self._wait_s:g} s.", file=sys.stderr, flush=True)
+            self._restart_at, self._wait_s = now + self._wait_s, min(2 * self._wait_s, LONGEST_WAIT_S)
+        elif now >= self._restart_at:
+            self._restart_at = None
+            with suppress(OSError):  # with no memory or disk to start it, the next attempt follows as usual
+                self._start()
+
+    def kill_leftovers(self) -> None:
+        """BentoML's workers and Prefect's runs have sessions of their own, and would keep their ports and locks."""
+        import psutil
+
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get(_MARK) == self._environment[_MARK]:
+                    process.kill()
+
+    def _start(self) -> None:
+        with self._log.open("ab") if self._log else nullcontext(sys.stderr) as log:
             # Its own session, so that it is stopped once, by us, along with whatever it starts.
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "radiofix.runtime.child", *arguments],
-                env={**os.environ, **environment},
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "radiofix.runtime.child", *self._arguments],
+                env=self._environment,
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-        self.children.append((name, child))
+        self._started_at = time.monotonic()
+
+
+class Running:
+    def __init__(self, logs: Path | None) -> None:
+        self.logs = logs  # with no folder, the children write to our own stderr
+        self.parts: list[Part] = []
+        self._begun: set[Path] = set()
+
+    def start(self, name: str, arguments: Sequence[str], environment: Mapping[str, str]) -> Part:
+        """Run `python -m` with these arguments."""
+        log = self.logs / f"{name.lower()}.log" if self.logs else None
+        if log and log not in self._begun:  # a part that starts again adds to its log
+            log.write_bytes(b"")
+            self._begun.add(log)
+        self.parts.append(Part(name, arguments, environment, log))
+        return self.parts[-1]
 
     def wait_until_ready(self, servers: Sequence[Server]) -> None:
         deadline = time.monotonic() + START_S
@@ -78,9 +127,9 @@ class Running:
                 time.sleep(0.2)
 
     def check(self) -> None:
-        for name, child in self.children:
-            if child.poll() is not None:
-                raise RadiofixError(f"{name} stopped. {self._where}")
+        for part in self.parts:
+            if part.process.poll() is not None:
+                raise RadiofixError(f"{part.name} stopped. {self._where}")
 
     def watch(self) -> None:
         """Until a child stops, or a signal comes."""
@@ -88,16 +137,23 @@ class Running:
             self.check()
             time.sleep(0.5)
 
+    def keep_running(self) -> None:
+        """Until a signal comes. A child that stops is started again, and the others go on."""
+        while True:
+            for part in self.parts:
+                part.revive()
+            time.sleep(0.5)
+
     def stop(self) -> None:
-        for _, child in self.children:
-            child.terminate()
+        for part in self.parts:
+            part.process.terminate()
         deadline = time.monotonic() + STOP_S
-        for _, child in self.children:
+        for part in self.parts:
             with suppress(subprocess.TimeoutExpired):
-                child.wait(max(0, deadline - time.monotonic()))
+                part.process.wait(max(0, deadline - time.monotonic()))
             with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
+                os.killpg(part.process.pid, signal.SIGKILL)
+            part.process.wait()
 
     @property
     def _where(self) -> str:

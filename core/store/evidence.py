@@ -7,6 +7,7 @@ from msgspec import Struct, json
 from radiofix.settings import Settings
 from radiofix.store.files import Stamped, Stored, read_document, write_document
 from radiofix.store.sites import site_folder
+from radiofix.types.canary import CanaryReport
 from radiofix.types.health import Health
 
 
@@ -58,7 +59,7 @@ class SurveyMap(Stamped, frozen=True):
     held: tuple[HeldTrack, ...] = ()
 
 
-class Showing(Struct, frozen=True):
+class GateFigures(Struct, frozen=True):
     """How one version does on the gate tracks."""
 
     version: int
@@ -76,18 +77,23 @@ class Comparison(Stamped, frozen=True):
     dataset: str
     time: float
     cell_m: float
-    version: Showing
-    champion: Showing | None  # None if the site had none, or the version itself was
+    version: GateFigures
+    champion: GateFigures | None  # None if the site had none, or the version itself was
     reasons: list[Reason]  # the gate's
 
     def holds_for(self, dataset: str, champion: int | None) -> bool:
-        beside = self.champion.version if self.champion else None if self.reasons else self.version.version
-        return (self.dataset, beside) == (dataset, champion)
+        if self.dataset != dataset:
+            return False
+        if self.champion:
+            return champion == self.champion.version
+        was_champion = not self.reasons  # a champion is not put to the gate
+        return champion == (self.version.version if was_champion else None)
 
 
 class Checkup(Stamped, frozen=True):
     time: float
     health: Health
+    canary: CanaryReport | None = None
 
 
 class _Current(Struct, frozen=True):

@@ -10,10 +10,14 @@ from typing import Literal
 
 import msgspec
 
-from radiofix.db.connections import opened, transaction
+from radiofix.db.connections import opened
 from radiofix.settings import Settings
 
-Action = Literal["promoted", "forced", "rolled back", "moved in MLflow", "refused", "held"]
+Action = Literal[
+    "promoted", "forced", "rolled back", "moved in MLflow",  # these give the site a champion
+    "deleted in MLflow", "refused", "held", "canary started", "canary ended",
+    "failed", "unchanged",  # of a scheduled run that made no version
+]  # fmt: skip
 acting: ContextVar[str | None] = ContextVar("acting", default=None)  # who asked, when it was through the API
 
 
@@ -26,14 +30,14 @@ def _account() -> str:
 
 class Decision(msgspec.Struct, frozen=True):
     action: Action
-    version: int
+    version: int | None
     reason: str
     who: str = msgspec.field(default_factory=lambda: acting.get() or _account())
     time_s: float = msgspec.field(default_factory=time.time)
 
     @property
     def promoted(self) -> bool:
-        return self.action not in ("refused", "held")
+        return self.action in ("promoted", "forced", "rolled back", "moved in MLflow")
 
     @property
     def when(self) -> str:
@@ -46,8 +50,16 @@ class Decision(msgspec.Struct, frozen=True):
 class Journal(msgspec.Struct, frozen=True):
     decisions: tuple[Decision, ...] = ()
 
-    def plus(self, decision: Decision) -> "Journal":
-        return Journal((*self.decisions, decision))
+    def unrecorded(self, champion: int | None) -> Decision | None:
+        """What must have been done in MLflow itself, if this is the alias now."""
+        changes = [one for one in self.decisions if one.promoted or one.action == "deleted in MLflow"]
+        recorded = changes[-1].version if changes and changes[-1].promoted else None
+        if champion == recorded:
+            return None
+        if champion is None:
+            reason = "Its alias or the version itself was deleted there. The API goes on serving its own copy."
+            return Decision("deleted in MLflow", recorded, reason, "unknown")
+        return Decision("moved in MLflow", champion, "The alias was moved there, at this time or before.", "unknown")
 
     def before(self, others: Container[int]) -> int | None:
         """The version that a rollback serves: the latest champion among `others`."""
@@ -62,29 +74,28 @@ class Journal(msgspec.Struct, frozen=True):
                 rolled_back.add(line.pop())
                 while line[-1] != decision.version:  # it passed over versions that had been deleted
                     line.pop()
-            elif decision.promoted and line[-1:] != [decision.version]:
+            elif decision.promoted and decision.version and line[-1:] != [decision.version]:
                 line.append(decision.version)
                 rolled_back.discard(decision.version)
         return line, rolled_back
 
 
-def load_journal(settings: Settings, site: str, champion: int | None) -> Journal:
-    """The stored journal, brought up to date with the alias, which is the only truth."""
+def stored_journal(settings: Settings, site: str) -> Journal:
     with opened(settings) as database:
         query = "SELECT action, version, reason, who, time_s FROM journal WHERE site = ? ORDER BY seq"
-        journal = Journal(tuple(Decision(*row) for row in database.execute(query, (site,))))
-    if champion is None or journal.replay()[0][-1:] == [champion]:
-        return journal
-    return journal.plus(
-        Decision("moved in MLflow", champion, "The alias was moved there, at this time or before.", "unknown")
-    )
+        return Journal(tuple(Decision(*row) for row in database.execute(query, (site,))))
 
 
-def save_journal(settings: Settings, site: str, journal: Journal) -> None:
-    """Store the decisions that it has gained since it was loaded. Hold the site's registry lock from then until now."""
-    with opened(settings) as database, transaction(database, site):
-        [stored] = database.execute("SELECT count(*) FROM journal WHERE site = ?", (site,)).fetchone()
-        database.executemany(
+def load_journal(settings: Settings, site: str, champion: int | None) -> Journal:
+    """The stored journal, brought up to date with the alias, which is the only truth."""
+    journal = stored_journal(settings, site)
+    missed = journal.unrecorded(champion)
+    return Journal((*journal.decisions, missed)) if missed else journal
+
+
+def record_decision(settings: Settings, site: str, decision: Decision) -> None:
+    with opened(settings) as database:
+        database.execute(
             "INSERT INTO journal (site, action, version, reason, who, time_s) VALUES (?, ?, ?, ?, ?, ?)",
-            [(site, one.action, one.version, one.reason, one.who, one.time_s) for one in journal.decisions[stored:]],
+            (site, decision.action, decision.version, decision.reason, decision.who, decision.time_s),
         )

@@ -1,7 +1,8 @@
 """What the API asks the flows to do. A job is a Prefect run, which holds its order, progress and outcome."""
 
-from collections.abc import Mapping
+from datetime import datetime
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
 
@@ -11,14 +12,12 @@ from radiofix.store.sites import site_folder
 from radiofix.types.collectors import Text
 from radiofix.types.scans import Name
 
-JOB_FLOW, RETRAIN_FLOW = "job", "retrain"
-QUICK, SLOW = "quick", "slow"  # the job flow's deployments: in the worker's own process, or in a new one
-DOING, SHARE = "radiofix.doing", "radiofix.share"  # a run's labels, which hold its progress
-PULSE, PULSE_S = "radiofix.pulse", 20.0  # a label that a run renews so often, to show that its worker lives
 ON_DATA, ON_DRIFT = "on-data", "on-drift"  # a schedule's tags
 UPLOAD_ID = r"[A-Za-z0-9_-]{1,64}"
 
 VersionNumber = Annotated[int, Meta(ge=1, le=1 << 31)]
+# The champion that the caller saw, or 0 for none. If it has changed since, the order is refused.
+Expected = Annotated[int, Meta(ge=0, le=1 << 31)] | None
 Hints = Annotated[tuple[Name, ...], Meta(max_length=100)]
 Changes = Annotated[dict[Name, Name], Meta(max_length=100)]
 
@@ -29,13 +28,28 @@ class _Order(Struct, frozen=True, kw_only=True, tag_field="kind", tag=str.lower,
         return str(self.__struct_config__.tag)
 
 
-class Ingest(_Order, frozen=True):
-    """Read, check and store the files of an upload. The hints are those of `radiofix ingest`."""
+class UploadOrder(_Order, frozen=True):
+    """The hints are those of `radiofix ingest`."""
 
     upload: Annotated[str, Meta(pattern=f"^{UPLOAD_ID}$")]
     columns: Hints = ()
     missing: Hints = ()
     units: Hints = ()
+
+
+class Ingest(UploadOrder, frozen=True):
+    """Read, check and store the files of an upload."""
+
+
+class Preview(UploadOrder, frozen=True):
+    """Show how the files of an upload are understood. Nothing is stored, and the upload stays."""
+
+
+class Exclude(_Order, frozen=True):
+    """As `radiofix exclude`."""
+
+    names: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=1000)]
+    undo: bool = False
 
 
 class Train(_Order, frozen=True):
@@ -54,10 +68,21 @@ class Promote(_Order, frozen=True):
     version: VersionNumber
     force: bool = False
     reason: Text = ""
+    champion: Expected = None
 
 
 class Rollback(_Order, frozen=True):
     reason: Text = ""
+    champion: Expected = None
+    version: VersionNumber | None = None  # the one that it must go back to
+
+
+class Canary(_Order, frozen=True):
+    """As `radiofix canary`. With no version, it stops."""
+
+    version: VersionNumber | None = None
+    share: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    devices: Annotated[tuple[Name, ...], Meta(max_length=10_000)] = ()
 
 
 class Compare(_Order, frozen=True):
@@ -73,14 +98,15 @@ class Check(_Order, frozen=True):
 class Reschedule(_Order, frozen=True):
     """Set when the site retrains. With no time and no trigger, it no longer does."""
 
-    cron: Name | None = None
+    cron: Annotated[str, Meta(pattern=r"\S", max_length=200)] | None = None
     timezone: Name = "UTC"
     on_data: bool = False
     on_drift: bool = False
 
 
-Order = Ingest | Train | Retrain | Promote | Rollback | Compare | Check | Reschedule
+Order = Ingest | Preview | Exclude | Train | Retrain | Promote | Rollback | Canary | Compare | Check | Reschedule
 TRAININGS = (Train, Retrain)
+SLOW_ORDERS = (Ingest, Preview, *TRAININGS)  # each gets a process of its own; the others run in the worker's
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -91,6 +117,7 @@ class Job(Struct, frozen=True, kw_only=True):
     state: Literal["queued", "running", "done", "failed"]
     text: str  # what it is doing; and once it has ended, its outcome or the cause of its failure
     share: float | None = None  # of the present step, from 0 to 1
+    result: dict[str, Any] | None = None  # what a finished job found, when it is asked for by its id
 
 
 class Schedule(Struct, frozen=True, kw_only=True):
@@ -101,26 +128,38 @@ class Schedule(Struct, frozen=True, kw_only=True):
     on_drift: bool = False
     model: str | None = None  # None follows the champion's method and settings
     settings: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, deployment: Mapping[str, Any]) -> "Schedule":
-        """From a deployment as Prefect's API gives it."""
-        cron: Any = next((one["schedule"] for one in deployment["schedules"] if "cron" in one["schedule"]), {})
-        return cls(
-            site=deployment["name"],
-            cron=cron.get("cron"),
-            timezone=cron.get("timezone"),
-            on_data=ON_DATA in deployment["tags"],
-            on_drift=ON_DRIFT in deployment["tags"],
-            model=deployment["parameters"].get("method"),
-            settings=deployment["parameters"].get("changes") or {},
-        )
+    paused: bool = False  # in Prefect's UI
+    next_run: float | None = None  # by its cron line
+    last_run: Job | None = None
 
     def __str__(self) -> str:
-        when = [f'at "{self.cron}" ({self.timezone})'] if self.cron else []
-        when += ["on new survey data"] * self.on_data + ["on drift"] * self.on_drift
+        times = {
+            f'at "{self.cron}" ({self.timezone})': self.cron,
+            "on new survey data": self.on_data,
+            "on drift": self.on_drift,
+        }
+        when = ", and ".join(text for text, wanted in times.items() if wanted)
         changes = "".join(f" {key}={value}" for key, value in self.settings.items())
-        return f"{self.site} retrains {self.model or 'its champion'}{changes} {', and '.join(when)}."
+        lines = [f"{self.site} retrains {self.model or 'its champion'}{changes} {when}."]
+        if self.paused:
+            lines.append("The schedule is paused in Prefect.")
+        if self.last_run:
+            lines.append(f"Last run, {self._local(self.last_run.time)}: {self.last_run.state}. {self.last_run.text}")
+        if self.next_run:
+            lines.append(f"Next run: {self._local(self.next_run)}.")
+        return "\n".join(lines)
+
+    def _local(self, time_s: float) -> str:
+        return f"{datetime.fromtimestamp(time_s, ZoneInfo(self.timezone or 'UTC')):%Y-%m-%d %H:%M %Z}"
+
+
+class Setting(Struct, frozen=True):
+    """One of a method's settings."""
+
+    name: str
+    default: str
+    type: str
+    choices: list[str] | None = None
 
 
 def uploads_folder(settings: Settings, site: str) -> Stored:

@@ -46,7 +46,7 @@ def _restore(settings: Settings, folder: Path, manifest: Manifest, copy: Setting
         copy_file(folder / name, copy.home / name)
     connect(copy).close()
     open_mlflow(copy)
-    open_mlflow(settings)
+    open_mlflow(msgspec.structs.replace(settings, mlflow_url=None))  # a team's server is never restored into
     if (held := _what_is_there(settings, folder)) and not replace:
         raise RefusedError(f"This installation already has {held}. Restore into an empty one, or use --replace.")
     _set_schedules(settings, site_names(settings), manifest.contents.schedules)  # first: it fails if Prefect is away

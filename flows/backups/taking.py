@@ -39,7 +39,8 @@ def take_backup(settings: Settings, folder: Path) -> Contents:
 
 def _fill(settings: Settings, copy: Settings) -> Contents:
     open_mlflow(copy)  # makes its tables
-    open_mlflow(settings)
+    if not settings.mlflow_url:
+        open_mlflow(settings)
     with lock(settings, "pruning"):  # nothing else removes what a version needs
         created_s = time.time()
         # First, so that a survey which they mark as taken in is in the datasets.
@@ -47,8 +48,9 @@ def _fill(settings: Settings, copy: Settings) -> Contents:
         sites = site_names(settings)
         # Aliases and journals as of one moment. Promotions wait for this alone, and not for the large files.
         with lock_all(settings, [f"registry-{site}" for site in sites]):
-            with one_moment(mlflow_uri(settings)) as reading, one_moment(mlflow_uri(copy)) as writing:
-                copy_mlflow(reading, writing)
+            if not settings.mlflow_url:  # a team's server is theirs to back up
+                with one_moment(mlflow_uri(settings)) as reading, one_moment(mlflow_uri(copy)) as writing:
+                    copy_mlflow(reading, writing)
             rows |= copy_tables(settings, copy, lambda table: table == "journal")
         for part in FILES:
             _copy_the_rest(storage_root(settings) / part, copy.home / part)
@@ -78,5 +80,5 @@ def _copy_if_there(source: Stored, target: Stored) -> None:
 def _schedules(sites: list[str]) -> list[KeptSchedule]:
     from radiofix.flows.orchestration.schedules import find_schedule, pauses
 
-    found = filter(None, map(find_schedule, sites))
+    found = [msgspec.structs.replace(one, next_run=None, last_run=None) for one in map(find_schedule, sites) if one]
     return [KeptSchedule(msgspec.to_builtins(schedule), *pauses(schedule.site)) for schedule in found]

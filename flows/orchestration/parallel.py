@@ -1,14 +1,12 @@
 """Independent jobs of a flow: one after another here or, with RADIOFIX_DASK, as Prefect tasks on Dask."""
 
 import logging
-import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from radiofix.errors import InputError, UnreachableError
-from radiofix.flows.orchestration.prefect_setup import task
 from radiofix.settings import Settings
 
 Result = TypeVar("Result")
@@ -27,6 +25,8 @@ class OnDask(InTurn):
         self._runner, self.width = runner, width
 
     def run(self, name: str, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+        from prefect import task
+
         # Packed, since Prefect and Dask each search and copy a task's arguments.
         remote = task(name=name, persist_result=False)(_unpack_and_run)
         futures = [self._runner.submit(remote, {"job": pickle.dumps(job)}) for job in jobs]
@@ -67,7 +67,6 @@ def _local_cluster(processes: int) -> dict[str, object]:
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # its HTTP server is there even with no dashboard
         "worker_dashboard_address": None,
         "silence_logs": logging.CRITICAL,
-        "env": {"RADIOFIX_PREFECT_URL": os.environ["PREFECT_API_URL"]},  # this may be a temporary server
     }
 
 

@@ -1,33 +1,66 @@
-"""Prefect, set up for this home. Import `flow` and `step` from here, since Prefect reads its settings on import."""
+"""Plain functions as Prefect flows and tasks. Importing this changes nothing, and does not import Prefect."""
 
+import inspect
+import sys
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from radiofix.errors import RadiofixError
-from radiofix.flows.orchestration.prefect_server import use_prefect
+from radiofix.flows.orchestration.prefect_server import prefect_url
+from radiofix.runtime.frameworks import prefect_sign_in, running_prefect
 from radiofix.runtime.outages import PASSING
+from radiofix.scheduler.offline_runs import recording
 from radiofix.settings import Settings
 
-_wait_for_server = use_prefect(Settings.load())  # a temporary server starts while Prefect is imported
-
-from prefect import flow, task  # noqa: E402
-from prefect.cache_policies import NO_CACHE  # noqa: E402
-from prefect.utilities.annotations import quote  # noqa: E402
-
-_wait_for_server()
-
-__all__ = ["flow", "step", "task"]
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+def flow(
+    name: str, flow_run_name: str | None = None, persist_result: bool = False
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Inside a Prefect run, ours or a caller's, the function is a subflow. Outside, it is a run on our server.
+
+    Starting a server takes longer than a small training. So if none is running, the function simply runs, and the
+    next server is told of it.
+    """
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            settings = Settings.load()
+            run_name = (flow_run_name or name).format(**inspect.signature(function).bind(*args, **kwargs).arguments)
+            if not (in_prefect_run() or running_prefect(settings) or settings.dask):
+                with recording(settings, name, run_name):
+                    return function(*args, **kwargs)
+            import prefect
+            from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+
+            as_flow = prefect.flow(name=name, flow_run_name=run_name, persist_result=persist_result)(function)
+            if in_prefect_run():
+                return as_flow(*args, **kwargs)
+            ours = {PREFECT_API_URL: prefect_url(settings), PREFECT_API_AUTH_STRING: prefect_sign_in(settings)}
+            with temporary_settings(ours):
+                return as_flow(*args, **kwargs)
+
+        return run
+
+    return decorate
 
 
 def step(
     name: str, function: Callable[Arguments, Result], retry_waits_s: Sequence[float] = ()
 ) -> Callable[Arguments, Result]:
-    """A plain function as a task. Its arguments are neither hashed nor searched, as they hold whole surveys.
+    """In a Prefect run, the function as a task. Its arguments are neither hashed nor searched: they hold whole surveys.
 
-    It is tried again after each of the waits, unless the fault is one that only a person can mend.
+    The task is tried again after each of the waits, unless the fault is one that only a person can mend.
     """
+    if not in_prefect_run():
+        return function
+    from prefect import task
+    from prefect.cache_policies import NO_CACHE
+    from prefect.utilities.annotations import quote
 
     @task(
         name=name,
@@ -43,3 +76,11 @@ def step(
         return call()  # Prefect has taken it out of the quote
 
     return lambda *args, **kwargs: run(quote(lambda: function(*args, **kwargs)))
+
+
+def in_prefect_run() -> bool:
+    if "prefect" not in sys.modules:
+        return False
+    from prefect.context import FlowRunContext, TaskRunContext
+
+    return bool(FlowRunContext.get() or TaskRunContext.get())

@@ -1,32 +1,54 @@
-"""The Prefect worker that `radiofix up` and `radiofix worker` start, with `python -m`."""
+"""Prefect's worker, for as long as there is work. The dispatcher starts it, with NAME POOL QUICK_POOL."""
 
 import asyncio
 import os
 import signal
-import socket
+import sys
 import time
-import traceback
 from contextlib import suppress
-from datetime import timedelta
+from typing import Any
 
 import psutil
+from prefect.client.schemas.objects import FlowRun
+from prefect.flow_engine import run_flow
+from prefect.workers.process import ProcessWorker, ProcessWorkerResult
 
-from radiofix.flows.orchestration.quick_worker import quick_worker
-from radiofix.flows.orchestration.schedules import POOL, deploy
-from radiofix.settings import Settings
-
-# isort: split
-from prefect.client.schemas.schedules import IntervalSchedule
-from prefect.workers.process import ProcessWorker
+from radiofix.flows.upkeep.jobs import job_flow
+from radiofix.scheduler.deployments import QUICK_WORKER
 
 RUNS_AT_ONCE = 3  # a long training leaves room for the watch, and for one more site
+QUICK_RUNS_AT_ONCE = 4
 GRACE_S = 3  # for a run to tell Prefect that it was stopped
-NAME = f"{socket.gethostname()}-{os.getpid()}"
+LINGER_S = 60.0  # someone at the console seldom starts just one job
 
 
-async def work() -> None:
-    workers = ProcessWorker(POOL, name=NAME, limit=RUNS_AT_ONCE, prefetch_seconds=1), quick_worker(NAME)
-    await asyncio.gather(*(worker.start() for worker in workers))
+class QuickWorker(ProcessWorker):
+    """Runs jobs in its own process. A rollback then waits neither for imports nor for a training."""
+
+    type = QUICK_WORKER
+
+    async def run(self, flow_run: FlowRun, configuration: Any, task_status: Any = None) -> ProcessWorkerResult:
+        task_status.started(str(flow_run.id))
+        await asyncio.to_thread(run_flow, job_flow, flow_run, flow_run.parameters, return_type="state")
+        return ProcessWorkerResult(status_code=0, identifier=str(flow_run.id))
+
+
+async def work(name: str, pool: str, quick_pool: str) -> None:
+    workers = [
+        ProcessWorker(pool, name=name, limit=RUNS_AT_ONCE, prefetch_seconds=1),
+        QuickWorker(quick_pool, name=name, limit=QUICK_RUNS_AT_ONCE, prefetch_seconds=1),
+    ]
+    await asyncio.gather(*(worker.start() for worker in workers), end_when_idle(workers))
+
+
+async def end_when_idle(workers: list[ProcessWorker]) -> None:
+    busy_at = time.monotonic()
+    while True:
+        await asyncio.sleep(0.2)
+        if any(worker.is_setup and worker.limiter.borrowed_tokens for worker in workers):
+            busy_at = time.monotonic()
+        elif time.monotonic() - busy_at > LINGER_S:
+            os._exit(0)  # at once, before either can take another run
 
 
 def end_with_runs(*_: object) -> None:
@@ -45,11 +67,4 @@ if __name__ == "__main__":
     # Its runs inherit both: a low priority, and one core left to the API.
     os.nice(10)
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) - 1)))
-    while True:
-        try:
-            deploy("watch", "sites", IntervalSchedule(interval=timedelta(seconds=Settings.load().watch_s)), {}, [])
-            asyncio.run(work())
-            break
-        except Exception:  # Prefect's worker gives up on its server after some minutes, which would end `up`
-            traceback.print_exc()
-            time.sleep(10)
+    asyncio.run(work(*sys.argv[1:]))

@@ -1,12 +1,16 @@
 """The Prefect flows from a site's dataset to a registered version, and through the gate."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
+from radiofix.db.locks import lock
+from radiofix.errors import RefusedError
 from radiofix.flows.datasets.manifests import Dataset, Splits, current_dataset, load_dataset, load_splits
 from radiofix.flows.ingest.survey_map import map_survey
 from radiofix.flows.ingest.uploads import ingest_uploads, uploads_waiting
@@ -25,7 +29,9 @@ from radiofix.models.training.fitting import Fitted, fit_model
 from radiofix.models.training.options import MethodOptions
 from radiofix.progress import note
 from radiofix.runtime.frameworks import MODEL_FILES
+from radiofix.scheduler.runs import is_training, training_lock
 from radiofix.settings import Settings
+from radiofix.types.sites import check_site_name
 
 
 @dataclass
@@ -35,6 +41,7 @@ class Trainer:
     registry: Registry
     dataset: Dataset
     successors: dict[str, str]
+    notes: tuple[str, ...] = ()  # of uploads that were refused, or have to wait
 
     @classmethod
     def for_site(cls, site: str, paths: list[Path] | None = None, hints: Hints | None = None) -> "Trainer":
@@ -44,11 +51,14 @@ class Trainer:
             from radiofix.flows.ingest.flow import ingest_flow  # Great Expectations takes seconds to import
 
             note(str(ingest_flow(site, paths, announce=False, hints=hints)))
+        notes: list[str] = []
         if uploads_waiting(settings, site):
-            note(str(step("ingest uploads", ingest_uploads)(settings, site)))
+            uploads = step("ingest uploads", ingest_uploads)(settings, site)
+            note(str(uploads))
+            notes = uploads.notes
         registry = Registry(settings, site)
         map_survey(settings, site)
-        return cls(registry, current_dataset(settings, site), registry.config.successors)
+        return cls(registry, current_dataset(settings, site), registry.config.successors, tuple(notes))
 
     def __reduce__(self) -> tuple[object, ...]:
         """Without its splits, which a Dask worker loads for itself."""
@@ -74,10 +84,17 @@ class Trainer:
         training.log_inputs(self.registry, run, self.dataset, recipe)
         title = f"{self.registry.site}: {recipe.method}"
         metrics = step("evaluate", training.evaluate)(run, title, fitted, self.splits)
-        version = step("register", training.register)(self.registry, run, fitted, recipe)
-        reason, report = f"Version {version} is registered.", run.artifact(REPORT_FILE)
+        version = step("register", training.register)(self.registry, run, fitted, recipe, self.dataset.parts)
         return Trained(
-            version, recipe.method, False, metrics, fitted.validation, reason, report, fitted.training_s, fitted.size_mb
+            version=version,
+            model=recipe.method,
+            promoted=False,
+            metrics=metrics,
+            validation=fitted.validation,
+            reason=f"Version {version} is registered.",
+            report=run.artifact(REPORT_FILE),
+            training_s=fitted.training_s,
+            size_mb=fitted.size_mb,
         )
 
     def train(self, method: str, options: MethodOptions, parent: str | None = None) -> Trained:
@@ -87,10 +104,19 @@ class Trainer:
 
     def offer(self, trained: Trained, promote: bool = True, who: str | None = None) -> Trained:
         decision = step("gate", promotion.offer)(self.registry, trained.version, promote, who)
-        return msgspec.structs.replace(trained, promoted=decision.promoted, reason=str(decision))
+        return msgspec.structs.replace(trained, promoted=decision.promoted, reason=str(decision), notes=self.notes)
 
 
-@flow(name="train", flow_run_name="train-{site}", persist_result=False)
+@contextmanager
+def training_alone(settings: Settings, site: str) -> Iterator[None]:
+    """A site has one training at a time, whoever starts it. The system frees the lock of one that crashes."""
+    if is_training(settings, check_site_name(site)):
+        note(f"Waiting for another training of {site} to end.")
+    with lock(settings, training_lock(site)):
+        yield
+
+
+@flow(name="train", flow_run_name="train-{site}")
 def train_flow(
     site: str,
     paths: list[Path] | None = None,
@@ -100,20 +126,24 @@ def train_flow(
     promote: bool = True,
     hints: Hints | None = None,
 ) -> Trained:
-    trainer = Trainer.for_site(site, paths, hints)
-    first = method or DEFAULT_METHOD
-    trained = trainer.train(first, method_options(first, changes or {}, paper))
-    if not (method or changes):  # `--set` keys belong to one method
-        rival = step("choose", better_method)(trained.validation, trainer.splits)
-        if rival:
-            note(f"{rival} does clearly better than {first} on the validation tracks.")
-            trained = trainer.train(rival, method_options(rival, {}))
-    return trainer.offer(trained, promote)
+    with training_alone(Settings.load(), site):
+        trainer = Trainer.for_site(site, paths, hints)
+        first = method or DEFAULT_METHOD
+        trained = trainer.train(first, method_options(first, changes or {}, paper))
+        if not (method or changes):  # `--set` keys belong to one method
+            rival = step("choose", better_method)(trained.validation, trainer.splits)
+            if rival:
+                note(f"{rival} does clearly better than {first} on the validation tracks.")
+                trained = trainer.train(rival, method_options(rival, {}))
+        return trainer.offer(trained, promote)
 
 
-@flow(name="rebuild", flow_run_name="rebuild-{site}-{version}", persist_result=False)
+@flow(name="rebuild", flow_run_name="rebuild-{site}-{version}")
 def rebuild_flow(site: str, version: int) -> Trained:
     registry = Registry(Settings.load(), site)
-    recipe = recipe_of(registry, registry.version(version))
+    if (original := registry.version(version)).imported:
+        raise RefusedError(f"Version {version} was imported. Rebuild it where it was trained, which has its data.")
+    recipe = recipe_of(registry, original)
     trainer = Trainer(registry, load_dataset(registry.settings, site, recipe.dataset), recipe.successors)
-    return trainer.train(recipe.method, recipe.options)
+    with training_alone(registry.settings, site):
+        return trainer.train(recipe.method, recipe.options)

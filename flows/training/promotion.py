@@ -1,20 +1,29 @@
 """Moving @champion forward and back. Each move holds the site's lock, and goes into its journal."""
 
+import time
+from collections.abc import Sequence
+
 import msgspec
 
-from radiofix.errors import RefusedError
-from radiofix.flows.training.gate import run_gate
+from radiofix.errors import InputError, RefusedError
 from radiofix.flows.training.registry import Registry
+from radiofix.registry.audit import alias_lock, record_outside_change
 from radiofix.runtime.frameworks import CHALLENGER, CHAMPION
-from radiofix.store.journal import Action, Decision, Journal, load_journal, save_journal
+from radiofix.store.journal import Action, Decision, Journal, load_journal, record_decision
+from radiofix.store.sites import change_site
+from radiofix.types.sites import Canary
 
 
-def promote(registry: Registry, version: int, force: bool = False, why: str = "") -> Decision:
+def promote(
+    registry: Registry, version: int, force: bool = False, why: str = "", expected: int | None = None
+) -> Decision:
     """A person's request. It is also how a version that waits for approval gets it."""
     with registry.lock():
+        _expect(registry, expected)
         registry.locator(version)  # even by force, only a version that loads
         action: Action
         action, reason = ("forced", "The gate was skipped.") if force else _judge(registry, version)
+        _expect(registry, expected)  # the gate takes a while, and MLflow's UI knows nothing of our lock
         return _record(registry, Decision(action, version, f"{why} {reason}".strip()))
 
 
@@ -26,7 +35,7 @@ def offer(registry: Registry, version: int, wanted: bool = True, who: str | None
         twin = next((other for other in rolled_back if recipes.get(other) == recipes[version]), None)
         action: Action
         if not wanted:
-            action, reason = "held", "It was registered with --no-promote."
+            action, reason = "held", "It was registered without being put forward."
         elif twin is not None:
             action, reason = "held", f"It has the data and settings of version {twin}, which was rolled back."
         else:
@@ -40,37 +49,86 @@ def offer(registry: Registry, version: int, wanted: bool = True, who: str | None
         return _record(registry, msgspec.structs.replace(decision, who=who or decision.who))
 
 
-def rollback(registry: Registry, why: str = "") -> Decision:
+def rollback(registry: Registry, why: str = "", expected: int | None = None, to: int | None = None) -> Decision:
     with registry.lock():
-        champion = registry.version(None).version
+        _expect(registry, expected)
+        journal = journal_of(registry)
+        line, _ = journal.replay()
+        champion = line[-1] if line else registry.version(None).version  # it may have been deleted in MLflow
         others = {version.version for version in registry.versions()} - {champion}
-        if (earlier := journal_of(registry).before(others)) is None:
+        if (earlier := journal.before(others)) is None:
             raise RefusedError(f"{registry.site!r} had no champion before version {champion} to roll back to.")
+        if to not in (None, earlier):
+            raise RefusedError(f"A rollback would now serve version {earlier}, and not {to}. Nothing is changed.")
         registry.locator(earlier)
         return _record(registry, Decision("rolled back", earlier, f"{why} Version {champion} is rolled back.".strip()))
+
+
+def start_canary(registry: Registry, version: int, share: float, devices: Sequence[str]) -> Decision:
+    """In the place of any other. It needs no gate, since it is the way to try a version that is in doubt."""
+    if not (share or devices):
+        raise InputError("A canary needs a share of the devices, or some devices by name.")
+    with registry.lock():
+        registry.locator(version)
+        if registry.version(None).version == version:
+            raise RefusedError(f"Version {version} is the champion, so every device has it already.")
+        if (running := registry.config.canary) and running.version != version:
+            end_canary(registry, f"Version {version} takes its place.")
+        canary = Canary(version, share, tuple(dict.fromkeys(devices)), time.time())
+        change_site(registry.settings, registry.site, lambda site: msgspec.structs.replace(site, canary=canary))
+        # The journal outlasts the erasure of a device, so it counts them and names none.
+        takers = {f"{100 * share:g}% of devices": share, f"{len(canary.devices)} chosen by name": canary.devices}
+        whom = " and ".join(text for text, given in takers.items() if given)
+        decision = Decision("canary started", version, f"Version {version} is served to {whom}.")
+        record_decision(registry.settings, registry.site, decision)
+        return decision
+
+
+def end_canary(registry: Registry, why: str, version: int | None = None, who: str | None = None) -> Decision | None:
+    """Given a `version`, only if that is still the canary. None if there was nothing to end."""
+    with registry.lock():
+        if (canary := registry.config.canary) is None or version not in (None, canary.version):
+            return None
+        change_site(registry.settings, registry.site, lambda site: msgspec.structs.replace(site, canary=None))
+        decision = Decision(
+            "canary ended", canary.version, f"Version {canary.version} is no longer a canary. {why}".strip()
+        )
+        record_decision(registry.settings, registry.site, msgspec.structs.replace(decision, who=who or decision.who))
+        return decision
 
 
 def journal_of(registry: Registry) -> Journal:
     return load_journal(registry.settings, registry.site, registry.champion())
 
 
+def _expect(registry: Registry, expected: int | None) -> None:
+    """0 stands for no champion, and None for any."""
+    if expected is not None and (champion := registry.champion() or 0) != expected:
+        now, then = (f"version {number}" if number else "none" for number in (champion, expected))
+        raise RefusedError(f"The champion has changed: it is {now}, and not {then}. Nothing is changed.")
+
+
 def _judge(registry: Registry, version: int) -> tuple[Action, str]:
+    from radiofix.flows.training.gate import run_gate  # a rollback should not wait for pandas
+
     champion = registry.champion()
     if champion == version:
         return "promoted", "It already was."
     findings = run_gate(registry, version, champion)
     if failed := [finding.text for finding in findings if not finding.passed]:
-        return "refused", " ".join(
-            [f"The gate refused it{f' beside version {champion}' if champion else ''}.", *failed]
-        )
+        beside = f" beside version {champion}" if champion else ""
+        return "refused", " ".join([f"The gate refused it{beside}.", *failed])
     return "promoted", " ".join(finding.text for finding in findings)
 
 
 def _record(registry: Registry, decision: Decision) -> Decision:
-    journal = journal_of(registry)
+    with alias_lock(registry.settings, registry.site):
+        record_outside_change(registry.settings, registry.reader, registry.site)
+        if decision.promoted:
+            registry.set_alias(CHAMPION, decision.version)
+        record_decision(registry.settings, registry.site, decision)
     if decision.promoted:
-        registry.set_alias(CHAMPION, decision.version)
         if registry.aliases().get(CHALLENGER) == decision.version:
             registry.set_alias(CHALLENGER, None)
-    save_journal(registry.settings, registry.site, journal.plus(decision))
+        end_canary(registry, "Every device now has it.", decision.version, decision.who)
     return decision

@@ -4,6 +4,7 @@ import hashlib
 
 import msgspec
 
+from radiofix.errors import RefusedError
 from radiofix.flows.training.registry import Registry, Version
 from radiofix.models.methods import method_options
 from radiofix.models.training.options import MethodOptions
@@ -24,8 +25,16 @@ class Recipe(Stamped, frozen=True):
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:16]
+        """Of what was trained alone, so it stays the same when the file's format changes.
+
+        Stored versions carry digests that were taken with a 1 under this key, which is therefore fixed.
+        """
+        made_from = {name: getattr(self, name) for name in ("dataset", "successors", "method", "settings")}
+        content = msgspec.json.encode(made_from | {"format_version": 1}, order="sorted")
+        return hashlib.sha256(content).hexdigest()[:16]
 
 
 def recipe_of(registry: Registry, version: Version) -> Recipe:
+    if not version.recipe:
+        raise RefusedError(f"Version {version.version} was not trained by radiofix, so its settings are not known.")
     return msgspec.json.decode(registry.read_text(version.run_id, RECIPE_FILE), type=Recipe)

@@ -1,6 +1,7 @@
 """Training, as plain functions: fit, judge, register."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -17,17 +18,20 @@ from radiofix.models.training import fitting
 from radiofix.models.training.fitting import Fitted
 from radiofix.store.files import FORMAT_VERSION, Stored
 
+MAX_TAGGED_SURVEYS = 250  # some MLflow servers hold a tag to 5,000 characters
 
-class Trained(msgspec.Struct, frozen=True):
+
+class Trained(msgspec.Struct, frozen=True, kw_only=True):
     version: int
     model: str
     promoted: bool
     metrics: Metrics  # on the gate tracks
     validation: Metrics
     reason: str
-    report: Stored
+    report: "Stored | str"
     training_s: float
     size_mb: float
+    notes: tuple[str, ...] = ()  # of uploads that were refused, or have to wait
 
     def __str__(self) -> str:
         return f"{self.model} on the gate tracks:\n{self.metrics}\nThe report is in {self.report}.\n{self.reason}"
@@ -60,12 +64,13 @@ def evaluate(run: Run, title: str, fitted: Fitted, splits: Splits) -> Metrics:
     return gate
 
 
-def register(registry: Registry, run: Run, fitted: Fitted, recipe: Recipe) -> int:
+def register(registry: Registry, run: Run, fitted: Fitted, recipe: Recipe, surveys: Sequence[str] = ()) -> int:
     model = fitted.folder.with_name("model")
     save_pyfunc(fitted.folder, model)
     tags = {
         "method": recipe.method,
         "dataset": recipe.dataset,
+        "surveys": " ".join(surveys[:MAX_TAGGED_SURVEYS]),
         "seed": str(recipe.settings["seed"]),
         "recipe": recipe.digest,
         "code_version": code_version(),

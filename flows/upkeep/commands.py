@@ -1,5 +1,6 @@
 """The commands that keep a site right."""
 
+import threading
 from contextlib import suppress
 from typing import Annotated
 
@@ -9,12 +10,12 @@ import typer
 from radiofix.cli.output import AsJson, Pairs, SiteName, show
 from radiofix.errors import RefusedError
 from radiofix.flows.arguments import open_registry
-from radiofix.models.methods import method_options
+from radiofix.flows.orchestration.prefect_server import prefect_url, use_prefect
 from radiofix.options import parse_pairs
 from radiofix.progress import note
 from radiofix.runtime.frameworks import running_prefect
-from radiofix.runtime.processes import running
 from radiofix.settings import Settings
+from radiofix.store.evidence import dataset_hash
 from radiofix.store.sites import load_site, site_names
 
 
@@ -37,7 +38,10 @@ def schedule(
         raise typer.BadParameter("--remove stands alone, --timezone needs --cron, and --model and --set need a time.")
     load_site(settings, site)
     changes = parse_pairs(pairs or ())
+    use_prefect(settings)
     if model or changes:
+        from radiofix.models.methods import method_options
+
         registry = open_registry(site)
         if method := model or (registry.champion() and registry.version(None).model):
             method_options(method, changes)
@@ -49,7 +53,7 @@ def schedule(
         schedules.remove_schedule(site)
         return show([], f"{site} no longer retrains by itself.", as_json)
     if setting:
-        zone = None if cron is None else timezone or get_localzone_name() or "UTC"
+        zone = (timezone or get_localzone_name() or "UTC") if cron is not None else None
         triggers = {"cron": cron, "timezone": zone, "on_data": on_data, "on_drift": on_drift}
         schedules.save_schedule(
             msgspec.convert({"site": site, "model": model, "settings": changes, **triggers}, schedules.Schedule)
@@ -59,38 +63,38 @@ def schedule(
     found = schedules.find_schedule(site)
     if not now:
         return show([found] if found else [], str(found or f"{site} has no schedule."), as_json)
-    from radiofix.flows.upkeep.retraining import retrain_flow
+    from radiofix.flows.upkeep.retraining import retrain
 
-    outcome = (
-        retrain_flow(site, model, changes)
-        if model or changes or not found
-        else retrain_flow(site, found.model, found.settings)
-    )
-    show(outcome, outcome.reason, as_json)
+    if found and not (model or changes):
+        model, changes = found.model, found.settings
+    outcome = retrain(site, model, changes)
+    show(outcome, str(outcome), as_json)
 
 
 def worker(as_json: AsJson = False) -> None:
     """Start a worker alone, with its log on stderr. Each scheduled run goes to one of the workers."""
-    from radiofix.flows.orchestration.prefect_server import use_prefect
+    from radiofix.runtime.processes import running
+    from radiofix.scheduler.dispatcher import dispatching
 
     settings = Settings.load()
-    if (url := running_prefect(settings)) is None:
+    if running_prefect(settings) is None:
         raise RefusedError("A worker needs a Prefect server. Start `radiofix prefect`, and set RADIOFIX_PREFECT_URL.")
-    use_prefect(settings)()
-    site_names(settings)  # storage that is down or refuses the keys then fails here, and not in every run
-    with suppress(KeyboardInterrupt), running([], None) as group:
-        group.start("The worker", ["radiofix.flows.orchestration.worker"], {})
+    url = prefect_url(settings)
+    for name in site_names(settings)[:1]:  # storage that is down or refuses the keys then fails here, not in every run
+        dataset_hash(settings, name)
+    with suppress(KeyboardInterrupt), running([], None), dispatching(settings, url, None):
         show({"prefect": url}, f"Working for {url}. Ctrl-C stops it.", as_json)
-        group.watch()
+        threading.Event().wait()
 
 
 def status(site: SiteName, as_json: AsJson = False) -> None:
-    """Compare the last day's scans with the survey: anchors that changed, uncertainty, reference tags, the shadow."""
+    """Show drift in the last day's scans, the reference tags, the shadow, the canary, and the scheduled runs."""
     registry = open_registry(site)
     from radiofix.flows.upkeep.health import check_health
+    from radiofix.flows.upkeep.status import read_upkeep
 
-    health = check_health(registry)
-    show(health, str(health), as_json)
+    health, upkeep = check_health(registry), read_upkeep(registry)
+    show(msgspec.structs.asdict(health) | msgspec.structs.asdict(upkeep), f"{health}\n{upkeep}".strip(), as_json)
 
 
 def prune(site: SiteName, as_json: AsJson = False) -> None:

@@ -1,16 +1,14 @@
 """Removes what is past a site's limits, and never what an alias, a rollback or a waiting survey needs."""
 
 import time
-from contextlib import closing
 
 import msgspec
 
-from radiofix.db.connections import connect
+from radiofix.db.connections import opened
 from radiofix.db.locks import lock
 from radiofix.flows.training.promotion import journal_of
 from radiofix.flows.training.registry import Registry, Run
 from radiofix.store.evidence import Comparison, evidence_path
-from radiofix.store.files import remove_files
 from radiofix.store.live.retention import Removed, expire
 from radiofix.types.jobs import uploads_folder
 
@@ -28,24 +26,35 @@ class Pruned(msgspec.Struct, frozen=True):
 
 
 def prune_site(registry: Registry) -> Pruned:
-    with closing(connect(registry.settings)) as database:
+    """All of it now. The API expires scans by itself, and the watch calls `prune_models`."""
+    with opened(registry.settings) as database:
         records = expire(database, registry.config)
+    return Pruned(records, *prune_models(registry))
+
+
+def prune_models(registry: Registry) -> tuple[list[int], int]:
+    """Old versions, runs and forgotten uploads. Gives the versions that went, and the number of runs."""
     for file in uploads_folder(registry.settings, registry.site).glob("*/*"):
         if file.stat().st_mtime < time.time() - DAY_S:  # no job came for it
             file.unlink(missing_ok=True)
     with lock(registry.settings, "pruning"), registry.lock():  # a backup holds the first
-        keep, versions = registry.config.keep_versions, registry.versions()
-        needed = {*journal_of(registry).replay()[0][-keep:], *registry.aliases().values()}
-        old = [version for version in versions[:-keep] if version.version not in needed]
+        site, versions = registry.config, registry.versions()
+        needed = {*journal_of(registry).replay()[0][-site.keep_versions :], *registry.aliases().values()}
+        if site.canary:
+            needed.add(site.canary.version)
+        ours = [version for version in versions if version.recipe]  # what someone else registered is theirs to remove
+        old = [version for version in ours[: -site.keep_versions] if version.version not in needed]
         for version in old:
-            registry.client.delete_model_version(registry.site, str(version.version))
+            registry.client.delete_model_version(registry.name, str(version.version))
             evidence_path(registry.settings, registry.site, Comparison, version.version).unlink(missing_ok=True)
+        if (experiment := registry.client.get_experiment_by_name(registry.name)) is None:
+            return [version.version for version in old], 0
         kept_runs = {version.run_id for version in versions if version not in old}
-        before_ms = round(1000 * (time.time() - registry.config.keep_runs_days * DAY_S))
-        expired = registry.client.search_runs([registry.experiment_id()], f"attributes.start_time < {before_ms}")
-        spared = [run.info.run_id for run in expired if run.data.tags.get("mlflow.parentRunId") in kept_runs]
-        runs = {*(run.info.run_id for run in expired), *(version.run_id for version in old)} - {*kept_runs, *spared}
-        for run_id in runs:
-            remove_files(Run(registry, run_id).artifact(""))
-            registry.client.delete_run(run_id)
-    return Pruned(records, [version.version for version in old], len(runs))
+        before_ms = round(1000 * (time.time() - site.keep_runs_days * DAY_S))
+        expired = registry.client.search_runs([experiment.experiment_id], f"attributes.start_time < {before_ms}")
+        runs = {run.info.run_id for run in expired if run.data.tags.get("mlflow.parentRunId") not in kept_runs}
+        # A version that was copied from another registered model has that one's run.
+        runs |= {version.run_id for version in old if version.experiment_id == experiment.experiment_id}
+        for run_id in runs - kept_runs:
+            Run(registry, run_id).delete()
+    return [version.version for version in old], len(runs - kept_runs)

@@ -1,21 +1,26 @@
-"""The flow that schedules run: train if anything changed, and put the result to the gate."""
+"""What schedules run: train if anything changed, and put the result to the gate."""
 
 import msgspec
+import prefect
+from prefect.states import Completed, Failed, State
 
-from radiofix.db.locks import lock
 from radiofix.errors import RadiofixError
 from radiofix.flows.orchestration.prefect_setup import flow, step
+from radiofix.flows.orchestration.reporting import reporting
 from radiofix.flows.training import promotion
-from radiofix.flows.training.flow import Trainer
+from radiofix.flows.training.flow import Trainer, training_alone
 from radiofix.flows.training.recipes import recipe_of
 from radiofix.flows.training.registry import Registry
-from radiofix.flows.upkeep.alerts import Alert, send_alerts
 from radiofix.models.methods import DEFAULT_METHOD, method_options
+from radiofix.runtime.alerts import Alert, send_alerts
+from radiofix.runtime.outages import outage_behind
+from radiofix.scheduler.deployments import RETRAIN_FLOW
+from radiofix.scheduler.runs import SCHEDULE
 from radiofix.settings import Settings
-from radiofix.store.journal import acting
+from radiofix.store.journal import Decision, acting, record_decision
 from radiofix.store.sites import load_site
 
-WHO = "schedule"
+GATE_ACTIONS = ("promoted", "forced", "refused", "held")
 RETRY_WAITS_S = [10.0, 120.0]  # for a locked database or a restarting server
 
 
@@ -24,38 +29,71 @@ class Retrained(msgspec.Struct, frozen=True):
     version: int
     promoted: bool
     reason: str
+    notes: tuple[str, ...] = ()  # of uploads that were refused, or have to wait
+
+    def __str__(self) -> str:
+        return "\n".join([self.reason, *self.notes])
 
 
-@flow(name="retrain", flow_run_name="retrain-{site}", persist_result=False, log_prints=True)
-def retrain_flow(site: str, method: str | None = None, changes: dict[str, str] | None = None) -> Retrained:
-    settings = Settings.load()
-    # The system frees the lock of a run that crashes. A second run waits, and then finds that nothing has changed.
-    with lock(settings, f"retrain-{site}"):
+@prefect.flow(name=RETRAIN_FLOW, flow_run_name="retrain-{site}", persist_result=False)
+def retrain_flow(site: str, method: str | None = None, changes: dict[str, str] | None = None) -> State:
+    """The flow of a site's deployment. Its final state's message is the outcome, or the cause of its failure."""
+    try:
+        with reporting():
+            outcome = _retrain_and_tell(site, method, changes)
+    except RadiofixError as error:
+        return Failed(message=str(error))
+    if not outcome.trained:
+        record_decision(Settings.load(), site, Decision("unchanged", outcome.version, str(outcome), SCHEDULE))
+    return Completed(message=str(outcome))
+
+
+@flow(name=RETRAIN_FLOW, flow_run_name="retrain-{site}")
+def retrain(site: str, method: str | None = None, changes: dict[str, str] | None = None) -> Retrained:
+    """The same at once, for a command, a job or a caller's own flow."""
+    return _retrain_and_tell(site, method, changes)
+
+
+def _retrain_and_tell(site: str, method: str | None, changes: dict[str, str] | None) -> Retrained:
+    settings, who = Settings.load(), acting.get() or SCHEDULE
+    load_site(settings, site)
+    with training_alone(settings, site):  # a second run waits, and then finds that nothing has changed
         try:
-            outcome = step("retrain", _retrain, RETRY_WAITS_S)(site, method, changes or {})
+            outcome = step("retrain", _retrain, RETRY_WAITS_S)(site, method, changes or {}, who)
         except Exception as error:
-            cause = str(error) if isinstance(error, RadiofixError) else repr(error)
+            known = error if isinstance(error, RadiofixError) else outage_behind(error)
+            cause = str(known) if known else repr(error)
+            record_decision(settings, site, Decision("failed", None, cause, who))
             send_alerts(settings, load_site(settings, site), Alert(site, "retraining failed", f"{site}: {cause}"))
-            raise
-    print(outcome.reason)
+            raise known or error from None
     if outcome.trained:
-        send_alerts(settings, load_site(settings, site), Alert(site, "retrained", f"{site}: {outcome.reason}"))
+        send_alerts(settings, load_site(settings, site), Alert(site, "retrained", f"{site}: {outcome}"))
     return outcome
 
 
-def _retrain(site: str, method: str | None, changes: dict[str, str]) -> Retrained:
+def _retrain(site: str, method: str | None, changes: dict[str, str], who: str) -> Retrained:
     trainer = Trainer.for_site(site)
-    registry, who = trainer.registry, acting.get() or WHO
+    registry = trainer.registry
     method, base = _starting_point(registry, method)
     recipe = trainer.recipe(method, method_options(method, {**base, **changes}))
     made = [version.version for version in registry.versions() if version.recipe == recipe.digest]
     if not made:
         trained = trainer.offer(trainer.train(method, recipe.options), who=who)
-        return Retrained(True, trained.version, trained.promoted, trained.reason)
-    if any(decision.version in made for decision in promotion.journal_of(registry).decisions):
-        return Retrained(False, made[-1], False, f"Nothing has changed since version {made[-1]} was trained.")
-    decision = promotion.offer(registry, made[-1], who=who)  # its run ended between registering it and the gate
-    return Retrained(True, made[-1], decision.promoted, str(decision))
+        return Retrained(True, trained.version, trained.promoted, trained.reason, trainer.notes)
+    champion = registry.champion()
+    version = champion if champion in made else made[-1]
+    if version == champion or _judged_since(registry, made, trainer.dataset.created_s):
+        return Retrained(
+            False, version, False, f"Nothing has changed since version {version} was trained.", trainer.notes
+        )
+    # Its run ended before the gate, or an exclusion has brought back the data that it was trained on.
+    decision = promotion.offer(registry, version, who=who)
+    return Retrained(True, version, decision.promoted, str(decision), trainer.notes)
+
+
+def _judged_since(registry: Registry, versions: list[int], since_s: float) -> bool:
+    decisions = promotion.journal_of(registry).decisions
+    return any(one.version in versions and one.action in GATE_ACTIONS and one.time_s > since_s for one in decisions)
 
 
 def _starting_point(registry: Registry, method: str | None) -> tuple[str, dict[str, object]]:

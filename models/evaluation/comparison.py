@@ -13,9 +13,10 @@ from radiofix.models.tracks import Tracks
 RESAMPLES = 400
 SURE = 0.9  # the share of resamples in which a second figure must be bad before it refuses a model
 SAME_ERROR = 1e-4  # rounding between two runs of one model
-FEW_TRACKS = 5  # under this, resampling shows little of the real spread, so only a gross fault counts
-WORSE, GROSSLY_WORSE = 1.15, 1.5
-LOW_COVERAGE, GROSSLY_LOW_COVERAGE = 0.8, 0.6  # of a radius that promises 0.9
+FEW_TRACKS = 5  # under this, resampling shows little of the real spread, so the figures count as they stand
+WORSE, FAR_WORSE = 1.15, 2.0
+CLOSE_M = 0.25  # errors this near each other are alike, whatever their ratio
+LOW_COVERAGE, FAR_TOO_LOW_COVERAGE = 0.8, 0.65  # of a radius that promises 0.9
 
 
 @dataclass(frozen=True)
@@ -41,43 +42,82 @@ class Side:
         self.floor = np.array([place.floor for place in tracks.places], float)[tracks.place][order]
 
     def mean(self, weights: np.ndarray, floor: float | None = None) -> float:
-        weight = weights[self.track] * (True if floor is None else self.floor == floor)
+        weight = weights[self.track]
+        if floor is not None:
+            weight = np.where(self.floor == floor, weight, 0)
         return float(weight @ self.error / weight.sum()) if weight.any() else np.nan
 
     def p95(self, weights: np.ndarray) -> float:
+        """What `np.percentile` gives when each error is repeated by its weight, as the registered figure is."""
         reached = weights[self.track].cumsum()
-        return float(self.error[np.searchsorted(reached, 0.95 * reached[-1])])
+        rank = 0.95 * (reached[-1] - 1)
+        below, above = self.error[np.searchsorted(reached, [np.floor(rank), np.ceil(rank)], side="right")]
+        return float(below + (above - below) * (rank % 1))
 
     def coverage(self, weights: np.ndarray) -> float:
         return float(np.average(self.covered, weights=weights[self.track]))
 
 
-def duel(new: Side, old: Side, weights: np.ndarray) -> Iterator[Finding]:
-    """`weights` says how much each track counts. The mean decides by itself; the rest refuse only when it is sure."""
-    count, random = len(weights), np.random.default_rng(0)
-    resamples = [weights * np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)]
-    worse, low = (WORSE, LOW_COVERAGE) if count >= FEW_TRACKS else (GROSSLY_WORSE, GROSSLY_LOW_COVERAGE)
+Figure = Callable[[Side, np.ndarray], float]
 
-    def paired(figure: Callable[[Side, np.ndarray], float]) -> tuple[float, float, np.ndarray]:
+
+class Pairing:
+    """Both sides on the same tracks, and on the same resamples of them. `weights` says how much each track counts."""
+
+    def __init__(self, new: Side, old: Side, weights: np.ndarray) -> None:
+        self.new, self.old, self.weights, self.count = new, old, weights, len(weights)
+        random = np.random.default_rng(0)
+        draws = (
+            np.bincount(random.integers(self.count, size=self.count), minlength=self.count) for _ in range(RESAMPLES)
+        )
+        self._resamples = [weights * drawn for drawn in draws]
+        self._weighted = ", counting newer surveys for more," if np.ptp(weights) else ""
+
+    def mean_error(self, allowed: float) -> Finding:
+        ours, theirs, pairs = self._paired(Side.mean)
+        if self.new.has_xy:
+            figures = f"Mean error{self._weighted} is {ours:.2f} m, against {theirs:.2f} m"
+        else:
+            figures = f"{ours:.1%} of zones{self._weighted} are wrong, against {theirs:.1%}"
+        lower = f"it is lower in {(pairs[:, 0] < pairs[:, 1]).mean():.0%} of resamples of the {self.count} gate tracks"
+        rule = "it may not be higher" if allowed == 1 else f"it may be up to {allowed - 1:.0%} higher"
+        return Finding(ours <= allowed * theirs + SAME_ERROR, f"{figures}; {lower} ({rule}).")
+
+    def other_error(self, name: str, figure: Figure) -> Finding:
+        ours, theirs, pairs = self._paired(figure)
+        if self.count < FEW_TRACKS:
+            is_worse = ours > WORSE * theirs
+            rule = f"with so few tracks, it may be at most {WORSE - 1:.0%} or {CLOSE_M} m higher"
+        else:
+            is_worse = ours > FAR_WORSE * theirs or (pairs[:, 0] > WORSE * pairs[:, 1]).mean() >= SURE
+            rule = f"it may be neither twice as high, nor {WORSE - 1:.0%} higher in nine resamples of ten"
+        passed = not is_worse or ours <= theirs + CLOSE_M
+        return Finding(passed, f"{name}{self._weighted} is {ours:.2f} m, against {theirs:.2f} m ({rule}).")
+
+    def coverage(self) -> Finding:
+        ours, theirs, pairs = self._paired(Side.coverage)
+        too_small = ours < min(FAR_TOO_LOW_COVERAGE, theirs)
+        rule = f"if it is the lower, it may not be under {FAR_TOO_LOW_COVERAGE:.0%}"
+        if self.count >= FEW_TRACKS:
+            too_small |= bool((pairs[:, 0] < np.minimum(LOW_COVERAGE, pairs[:, 1])).mean() >= SURE)
+            rule += f", nor under {LOW_COVERAGE:.0%} in nine resamples of ten"
+        text = f"Its radius{self._weighted} holds the truth for {ours:.0%} of scans, against {theirs:.0%} ({rule})."
+        return Finding(not too_small, text)
+
+    def _paired(self, figure: Figure) -> tuple[float, float, np.ndarray]:
         """The figure of each side, and of both in every resample that has it [R, 2]."""
-        pairs = np.array([[figure(new, sample), figure(old, sample)] for sample in resamples])
-        return figure(new, weights), figure(old, weights), pairs[np.isfinite(pairs).all(axis=1)]
+        pairs = np.array([[figure(self.new, sample), figure(self.old, sample)] for sample in self._resamples])
+        return figure(self.new, self.weights), figure(self.old, self.weights), pairs[np.isfinite(pairs).all(axis=1)]
 
-    def not_surely_worse(name: str, figure: Callable[[Side, np.ndarray], float]) -> Finding:
-        ours, theirs, pairs = paired(figure)
-        passed = bool((pairs[:, 0] > worse * pairs[:, 1]).mean() < SURE)
-        return Finding(passed, f"{name} is {ours:.2f} m, against {theirs:.2f} m.")
 
-    ours, theirs, pairs = paired(Side.mean)
-    figures = "Mean error is {:.2f} m, against {:.2f} m" if new.has_xy else "{:.1%} of zones are wrong, against {:.1%}"
-    lower = f"it is lower in {(pairs[:, 0] < pairs[:, 1]).mean():.0%} of resamples of the {count} gate tracks"
-    yield Finding(ours <= theirs + SAME_ERROR, f"{figures.format(ours, theirs)}; {lower}.")
-    if not new.has_xy:
+def compare_models(new: Side, old: Side, weights: np.ndarray, allowed: float = 1.0) -> Iterator[Finding]:
+    """Each finding states its rule. With `allowed` above 1, only the mean counts, and may be that much higher."""
+    pairing = Pairing(new, old, weights)
+    yield pairing.mean_error(allowed)
+    if not new.has_xy or allowed > 1:
         return
-    yield not_surely_worse("The 95th percentile", Side.p95)
+    yield pairing.other_error("The 95th percentile", Side.p95)
     floors = np.unique(new.floor[np.isfinite(new.floor)])
     for floor in floors if len(floors) > 1 else ():
-        yield not_surely_worse(f"Mean error on floor {floor:.0f}", partial(Side.mean, floor=floor))
-    ours, theirs, pairs = paired(Side.coverage)
-    too_small = (pairs[:, 0] < np.minimum(low, pairs[:, 1])).mean() >= SURE
-    yield Finding(not too_small, f"Its radius holds the truth for {ours:.0%} of scans, against {theirs:.0%}.")
+        yield pairing.other_error(f"Mean error on floor {floor:.0f}", partial(Side.mean, floor=floor))
+    yield pairing.coverage()

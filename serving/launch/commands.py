@@ -10,8 +10,9 @@ import typer
 
 from radiofix.cli.output import AsJson, SiteName, show, table
 from radiofix.errors import RefusedError
-from radiofix.runtime.frameworks import USER, open_mlflow
+from radiofix.runtime.frameworks import USER, open_mlflow, running_prefect
 from radiofix.runtime.processes import LOOPBACK, running
+from radiofix.scheduler.dispatcher import dispatching
 from radiofix.serving.launch.invitations import issue_invitation
 from radiofix.serving.launch.servers import api_server, mlflow_server, prefect_server
 from radiofix.settings import Settings
@@ -30,21 +31,30 @@ def up(host: Host = None, port: Port = None, workers: Workers = None, tls: Tls =
     _require("bentoml", "mlflow", "prefect")
     settings = Settings.load(host=host, port=port, workers=workers, tls=tls)
     with _alone_in(settings) as address, suppress(KeyboardInterrupt):
-        servers = [api_server(settings), mlflow_server(settings)]
-        servers += [] if settings.prefect_url else [prefect_server(settings)]
+        servers = [api_server(settings)]
+        if not settings.mlflow_url:
+            servers.append(mlflow_server(settings))
+        if not settings.prefect_url:
+            servers.append(prefect_server(settings))
+        urls = {"API": None, "MLflow": settings.mlflow_url, "Prefect": settings.prefect_url}
+        urls |= {server.name: server.url for server in servers}
         with running(servers, settings.folder("logs")) as group:
-            address.write_text(f"{settings.prefect_url or servers[-1].url}/api")
-            address.with_name("mlflow-url").write_text(servers[1].url)
-            group.start("Schedules", ["radiofix.flows.orchestration.worker"], {})
-            urls = {server.name: server.url for server in servers}
-            text = (
-                f"{table(['server', 'address'], urls.items())}\n"
-                f"The console is at the API's address. `radiofix token create --role admin` makes a token for it.\n"
-                f"Sign in to MLflow as {USER}, and to Prefect with {USER}:PASSWORD.\n"
-                f"{_where_password_is(settings)} Ctrl-C stops everything."
-            )
-            show({name.lower(): url for name, url in urls.items()}, text, as_json)
-            group.watch()
+            address.write_text(f"{urls['Prefect']}/api")
+            address.with_name("mlflow-url").write_text(str(urls["MLflow"]))
+            with dispatching(settings, str(running_prefect(settings)), settings.folder("logs")):
+                lines = [
+                    table(["server", "address"], urls.items()),
+                    "The console is at the API's address. `radiofix token create --role admin` makes a token for it.",
+                ]
+                if len(servers) > 1:
+                    lines.append(f"Sign in to radiofix's MLflow as {USER}, and to its Prefect with {USER}:PASSWORD.")
+                    lines.append(_where_password_is(settings))
+                show(
+                    {name.lower(): url for name, url in urls.items()},
+                    "\n".join([*lines, "Ctrl-C stops everything."]),
+                    as_json,
+                )
+                group.keep_running()
 
 
 def serve(
@@ -63,6 +73,8 @@ def mlflow(host: OwnHost = LOOPBACK, port: OwnPort = None, as_json: AsJson = Fal
     """Start MLflow's UI and REST API alone. No other part needs it running."""
     _require("mlflow")
     settings = Settings.load(mlflow_port=port)
+    if settings.mlflow_url:
+        raise RefusedError(f"This installation's models are in {settings.mlflow_url} (RADIOFIX_MLFLOW_URL).")
     open_mlflow(settings)  # a store that is down then fails here, in one line
     server = mlflow_server(settings, host, or_any_port=False)
     with suppress(KeyboardInterrupt), running([server], None) as group:

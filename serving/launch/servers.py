@@ -60,7 +60,11 @@ def announced_url(settings: Settings) -> str | None:
 def mlflow_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool = True) -> Server:
     port = claim_port(host, settings.mlflow_port, or_any_port)
     return Server(
-        "MLflow", host, port, "/health", uvicorn_arguments(port, "radiofix.serving.launch.mlflow_ui:app", host=host)
+        "MLflow",
+        host,
+        port,
+        "/health",
+        uvicorn_arguments(port, "--lifespan=off", "radiofix.serving.launch.mlflow_ui:app", host=host),
     )
 
 

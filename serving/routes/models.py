@@ -2,23 +2,27 @@
 
 import asyncio
 import re
+from typing import Annotated
 from uuid import UUID
 
-from litestar.params import FromPath, JSONBody, RawBody
-from msgspec import Struct
+from litestar.params import FromPath, FromQuery, JSONBody, RawBody
+from msgspec import Meta, Struct
 
 from radiofix.errors import InputError, NotFoundError
+from radiofix.registry.versions import Version
 from radiofix.runtime.frameworks import CHAMPION
-from radiofix.runtime.versions import Version
+from radiofix.serving.http.cursors import from_cursor, to_cursor
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import ADMINS, READERS, Route
+from radiofix.serving.integrations.methods import method_settings
 from radiofix.serving.integrations.prefect import Jobs, prefect_address
 from radiofix.store.evidence import Checkup, Comparison, dataset_hash, load_evidence
 from radiofix.store.files import files_under, replacing
 from radiofix.store.journal import Decision, load_journal
-from radiofix.types.jobs import UPLOAD_ID, Ingest, Job, Order, Schedule, VersionNumber, uploads_folder
+from radiofix.types.jobs import UPLOAD_ID, Job, Order, Schedule, Setting, UploadOrder, VersionNumber, uploads_folder
 
 MAX_FILE_NAME_BYTES = 200
+PastTime = Annotated[float, Meta(ge=1, le=1e10)]
 
 
 class ModelsReply(Struct):
@@ -39,6 +43,11 @@ class CheckupReply(Struct):
 
 class JobsReply(Struct):
     jobs: list[Job]
+    next: str | None = None
+
+
+class MethodsReply(Struct):
+    methods: dict[str, list[Setting]]
 
 
 class ScheduleReply(Struct):
@@ -79,7 +88,6 @@ async def schedule(request: ApiRequest) -> ScheduleReply:
 
 async def upload(request: ApiRequest, upload: FromPath[str], name: FromPath[str], body: RawBody) -> Uploaded:
     """Add a survey file to an upload, whose id the caller makes up. An `ingest` job then reads them all."""
-    name = name
     if not re.fullmatch(UPLOAD_ID, upload):
         raise InputError("An upload's id has up to 64 letters, digits, '-' and '_'.")
     if not (re.fullmatch(r"[^./\\][^/\\]*", name) and name.isprintable() and len(name.encode()) <= MAX_FILE_NAME_BYTES):
@@ -95,19 +103,20 @@ async def upload(request: ApiRequest, upload: FromPath[str], name: FromPath[str]
 
 
 async def start_job(request: ApiRequest, data: JSONBody[Order]) -> Job:
-    """Ingest, train, retrain, promote, roll back, compare, check or reschedule, as a Prefect run."""
+    """Start a job, such as an ingest, a training, a promotion or a rollback, as a Prefect run."""
     async with Jobs.of(request.worker.settings, request.site.name) as site_jobs:
-        if isinstance(data, Ingest):
+        if isinstance(data, UploadOrder):
             folder = uploads_folder(request.worker.settings, request.site.name) / data.upload
             if not await asyncio.to_thread(files_under, folder):
                 raise NotFoundError(f"The upload {data.upload!r} has no files. Send them first.")
         return await site_jobs.start(data, f"{request.grant.name or 'token'} ({request.grant.id})")
 
 
-async def jobs(request: ApiRequest) -> JobsReply:
-    """The latest jobs, newest first."""
+async def jobs(request: ApiRequest, cursor: FromQuery[str | None] = None) -> JobsReply:
+    """Jobs and scheduled runs, newest first."""
     async with Jobs.of(request.worker.settings, request.site.name) as site_jobs:
-        return JobsReply(await site_jobs.latest())
+        found, next_s = await site_jobs.latest(from_cursor(cursor, PastTime))
+    return JobsReply(found, to_cursor(next_s))
 
 
 async def job(request: ApiRequest, id: FromPath[UUID]) -> Job:
@@ -116,7 +125,13 @@ async def job(request: ApiRequest, id: FromPath[UUID]) -> Job:
         return await site_jobs.find(str(id))
 
 
+async def methods(request: ApiRequest) -> MethodsReply:
+    """The training methods, with their settings. The first call takes some seconds."""
+    return MethodsReply(await asyncio.to_thread(method_settings))
+
+
 ROUTES = [
+    Route("GET", "/v1/methods", READERS, methods),
     Route("GET", "models", READERS, models),
     Route("GET", "models/{version}/comparison", READERS, comparison),
     Route("GET", "health", READERS, health),

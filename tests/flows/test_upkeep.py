@@ -18,12 +18,12 @@ from radiofix.flows.training import promotion
 from radiofix.flows.training import register as training
 from radiofix.flows.training.recipes import Recipe
 from radiofix.flows.training.registry import Registry, Run
-from radiofix.flows.upkeep.alerts import Alert, send_alerts
 from radiofix.flows.upkeep.retention import prune_site
 from radiofix.models.evaluation.metrics import Metrics
 from radiofix.models.inference.card import with_successors
 from radiofix.models.inference.locator import Locator
 from radiofix.models.training.fitting import Fitted
+from radiofix.runtime.alerts import Alert, send_alerts
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, create_site
 

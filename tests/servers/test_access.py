@@ -22,6 +22,7 @@ READS = {"devices", "devices/{device}/history", "stream", "events", "history", "
 READS |= {"/v1/session", "/v1/sites", "/v1/sites/{site}", "plans/{floor}/picture", "checks/{survey}/{page}"}
 READS |= {"models", "models/{version}/comparison", "schedule", "visits", "jobs", "jobs/{id}"}
 READS |= {"devices/{device}", "stays"}
+READS |= {"/v1/methods"}
 OF_ALL_SITES = {("GET", "/v1/traffic")}  # which no token that is held to one site may call
 SCHEMATHESIS = """
 parameters = {"path.site" = "fuzzed"}

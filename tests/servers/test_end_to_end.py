@@ -52,9 +52,9 @@ def test_the_api_the_commands_and_pyfunc_agree_to_a_millimetre(platform, office,
     stateful_m = xyz(client.send("office", sent).positions)
     platform.run("locate", "office", path, "--out", tmp_path / "out.csv")
     file_m = pd.read_csv(tmp_path / "out.csv")[["x", "y", "z"]].to_numpy()
-    open_mlflow(Settings(platform.path))
     import mlflow
 
+    mlflow.set_tracking_uri(f"sqlite:///{platform.path}/mlflow/mlflow.db")
     table = pd.DataFrame({"rssi": [scan.rssi for scan in scans], "time": [scan.time for scan in scans]})
     pyfunc_m = mlflow.pyfunc.load_model("models:/office@champion").predict(table)[["x", "y", "z"]].to_numpy()
     assert np.ptp([stateless_m, stateful_m, file_m, pyfunc_m], axis=0).max() < 1e-3

@@ -1,8 +1,9 @@
-"""Uploads and jobs, against a stand-in for Prefect's API. tests/servers/test_console.py has the real one."""
+"""Uploads and jobs, against a stand-in for Prefect's API. tests/servers/test_shared_servers.py has the real one."""
 
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from uuid import uuid4
@@ -10,9 +11,11 @@ from uuid import uuid4
 import msgspec
 import pytest
 
+from radiofix.db.locks import lock
 from radiofix.runtime.ports import claim_port
+from radiofix.scheduler.runs import DOING, SHARE, WORKER, training_lock, worker_lock
 from radiofix.store.files import files_under
-from radiofix.types.jobs import DOING, SHARE, uploads_folder
+from radiofix.types.jobs import uploads_folder
 
 TRAIN = {"kind": "train", "model": "wknn"}
 
@@ -32,9 +35,15 @@ def prefect():
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            if self.path.endswith("/artifacts/filter"):
+                return self.answer([])
             if self.path.endswith("/filter"):
-                return self.answer([run for run in runs if run["tags"] == body["flow_runs"]["tags"]["all_"]])
-            made = {"id": str(uuid4()), "deployment_id": self.path.split("/")[-2], "created": ago(0), "updated": ago(0)}
+                found = [run for run in runs if run["tags"] == body["flow_runs"]["tags"]["all_"]]
+                if states := body["flow_runs"].get("state"):
+                    found = [run for run in found if run["state"]["type"] in states["type"]["any_"]]
+                return self.answer(found)
+            made = {"id": str(uuid4()), "deployment_id": self.path.split("/")[-2].rpartition(".")[2]}
+            made |= {"expected_start_time": ago(0), "updated": ago(0)}
             runs.insert(0, body | made | {"state": {"type": "SCHEDULED"}, "labels": {}})
             self.answer(runs[0])
 
@@ -68,33 +77,52 @@ def test_an_order_under_way_is_not_doubled_and_a_site_trains_one_model_at_a_time
     assert [run["deployment_id"] for run in prefect.runs] == ["quick", "slow"]
     api("/v1/sites", {"name": "hall"})
     assert api(f"jobs/{first['id']}", site="hall").status_code == 404
-    assert api("jobs", site="hall").json() == {"jobs": []}
+    assert api("jobs", site="hall").json()["jobs"] == []
 
 
 @pytest.mark.parametrize(
-    ("state", "silent_s", "shown", "text", "share"),
+    ("state", "worker", "shown", "text", "share"),
     [
-        ({"type": "SCHEDULED"}, 60, "queued", "radiofix worker", None),
-        ({"type": "PENDING"}, 200, "running", "Training", 0.5),
-        ({"type": "RUNNING"}, 60, "running", "Training", 0.5),
-        ({"type": "RUNNING"}, 200, "failed", "Start it again", None),
-        ({"type": "FAILED", "message": "The gate refused it."}, 0, "failed", "The gate refused it.", None),
-        ({"type": "CRASHED", "message": "It exited with -9."}, 0, "failed", "See its log", None),
-        ({"type": "COMPLETED", "message": "Version 2"}, 9999, "done", "Version 2", None),
+        ({"type": "SCHEDULED"}, None, "queued", "radiofix worker", None),
+        ({"type": "PENDING"}, "alive", "running", "Training", 0.5),
+        ({"type": "RUNNING"}, "alive", "running", "Training", 0.5),
+        ({"type": "RUNNING"}, "gone", "failed", "Start it again", None),
+        ({"type": "FAILED", "message": "The gate refused it."}, "alive", "failed", "The gate refused it.", None),
+        ({"type": "CRASHED", "message": "It exited with -9."}, "alive", "failed", "See its log", None),
+        ({"type": "COMPLETED", "message": "Version 2"}, "gone", "done", "Version 2", None),
     ],
 )
 def test_a_job_says_how_it_stands_and_one_that_has_ended_blocks_no_other(
-    api, prefect, state, silent_s, shown, text, share
+    api, prefect, settings, state, worker, shown, text, share
 ):
     first = api("jobs", TRAIN).json()
-    prefect.runs[0] |= {"state": state, "updated": ago(silent_s), "labels": {DOING: "Training", SHARE: 0.5}}
-    job = api(f"jobs/{first['id']}").json()
-    assert (job["state"], text in job["text"], job["share"]) == (shown, True, share)
-    assert (api("jobs", TRAIN).json()["id"] != first["id"]) == (shown in ("done", "failed"))
+    labels = {DOING: "Training", SHARE: 0.5, WORKER: worker}
+    prefect.runs[0] |= {"state": state, "expected_start_time": ago(60), "labels": labels}
+    with lock(settings, worker_lock("alive")):
+        job = api(f"jobs/{first['id']}").json()
+        assert (job["state"], text in job["text"], job["share"]) == (shown, True, share)
+        assert (api("jobs", TRAIN).json()["id"] != first["id"]) == (shown in ("done", "failed"))
+
+
+def test_requests_at_once_start_one_training(api, prefect):
+    orders = [{"kind": "train", "model": "wknn", "settings": {"k": str(k)}} for k in range(1, 7)]
+    with ThreadPoolExecutor(6) as pool:
+        statuses = sorted(pool.map(lambda order: api("jobs", order).status_code, orders))
+    assert (statuses, len(prefect.runs)) == ([200, 409, 409, 409, 409, 409], 1)
+
+
+def test_a_training_by_a_command_or_a_schedule_counts_too(api, prefect, settings):
+    with lock(settings, training_lock("office")):
+        assert api("jobs", TRAIN).status_code == 409
+    api("jobs", {"kind": "check"})
+    prefect.runs[0]["parameters"] = {"site": "office", "method": None, "changes": {}}  # as a schedule's run has them
+    [job] = api("jobs").json()["jobs"]
+    assert (job["order"], job["who"], api("jobs", TRAIN).status_code) == ({"kind": "retrain"}, "schedule", 409)
 
 
 def test_a_bad_order_starts_nothing(api, prefect):
     bad = ({}, {"kind": "erase"}, {"kind": "promote", "version": 0}, {"kind": "ingest", "upload": "../.."})
+    bad += ({"kind": "reschedule", "cron": " "}, {"kind": "canary", "version": 1, "share": 10})
     assert {api("jobs", order).status_code for order in bad} == {api("jobs/latest").status_code} == {422}
     assert "Send them first" in api("jobs", {"kind": "ingest", "upload": "absent"}).json()["detail"]
     assert prefect.runs == []

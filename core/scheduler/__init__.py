@@ -1,0 +1,1 @@
+"""Prefect as the API and the commands use it: through its REST API, without importing it."""

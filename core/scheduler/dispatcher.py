@@ -1,0 +1,161 @@
+"""What `up` and `worker` keep running: it looks for runs that are due, and only then starts Prefect's worker.
+
+That worker takes over a hundred megabytes and keeps the server busy, while most hours have nothing for it to do.
+"""
+
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from radiofix.db.connections import FAILURES, opened
+from radiofix.db.locks import StillHeld, in_use, lock
+from radiofix.errors import RadiofixError
+from radiofix.runtime.frameworks import prefect_environment
+from radiofix.runtime.processes import STOP_S, Running
+from radiofix.scheduler.client import PrefectApi
+from radiofix.scheduler.deployments import ALL_SITES, JOB_FLOW, QUICK, RETRAIN_FLOW, SLOW, WATCH_FLOW, Deployments
+from radiofix.scheduler.offline_runs import report_offline_runs
+from radiofix.scheduler.runs import SCHEDULE, UNDER_WAY, WORKER, WORKER_STOPPED, is_orphan, iso_time, worker_lock
+from radiofix.settings import Settings
+from radiofix.store.activity import activity
+from radiofix.store.journal import Decision, record_decision
+from radiofix.store.sites import site_exists, site_names
+
+POLL_S = 2.0
+HEARTBEAT_S = 30  # Prefect shows a pool as not ready after three missed ones
+QUIET_WATCH_S = 3600.0  # between watches while nothing arrives or changes
+RETRY_S = 10.0
+
+
+class Dispatcher:
+    def __init__(self, prefect: PrefectApi, name: str, logs: Path | None) -> None:
+        self._prefect, self._settings, self._name = prefect, prefect.settings, name
+        self._deployments, self.workers = Deployments(prefect), Running(logs)
+        self._pools = [self._deployments.names.pool, self._deployments.names.quick_pool]
+        self._beat_s = self._watched_s = self._retry_at_s = 0.0
+        self._next_watch_s = time.time() + self._settings.watch_s
+        self._activity: object = None
+
+    def prepare(self) -> None:
+        """Make the deployments, bring stored ones up to date, and settle what happened while nothing was running."""
+        for flow, name in ((JOB_FLOW, SLOW), (JOB_FLOW, QUICK), (WATCH_FLOW, ALL_SITES)):
+            self._deployments.deploy(flow, name)
+        for site in site_names(self._settings):
+            deployment = self._deployments.find(RETRAIN_FLOW, site)
+            if deployment and self._deployments.names.site_tag(site) not in deployment["tags"]:
+                pauses, schedule = self._deployments.pauses(site), self._deployments.schedule(site)
+                assert schedule
+                self._deployments.save_schedule(schedule)
+                self._deployments.pause(site, *pauses)
+        self._end_orphans()
+        report_offline_runs(self._prefect)
+
+    def poll(self) -> None:
+        now_s = time.time()
+        if now_s - self._beat_s > HEARTBEAT_S:
+            self._beat_s = now_s
+            for pool in self._pools:
+                beat = {"name": self._name, "heartbeat_interval_seconds": HEARTBEAT_S}
+                self._prefect.post(f"work_pools/{pool}/workers/heartbeat", beat)
+        if now_s >= self._next_watch_s:
+            self._next_watch_s = now_s + self._settings.watch_s
+            self._queue_watch(now_s)
+        if self.workers.parts:
+            [worker] = self.workers.parts
+            if worker.process.poll() is None:
+                return
+            if worker.process.returncode:
+                self._retry_at_s = now_s + RETRY_S
+                worker.kill_leftovers()
+            self._end_orphans(own_too=True)
+            self.workers.parts.clear()
+        if now_s >= self._retry_at_s and self._any_due(now_s):
+            environment = prefect_environment(self._settings)
+            environment |= {"PREFECT_API_URL": self._prefect.url, "RADIOFIX_HOME": str(self._settings.home)}
+            self.workers.start(
+                "Schedules", ["radiofix.flows.orchestration.worker", self._name, *self._pools], environment
+            )
+
+    def _any_due(self, now_s: float) -> bool:
+        due = {
+            "state": {"type": {"any_": ["SCHEDULED"]}},
+            "next_scheduled_start_time": {"before_": iso_time(now_s + 1)},
+        }
+        return bool(
+            self._prefect.post("flow_runs/count", {"flow_runs": due, "work_pools": {"name": {"any_": self._pools}}})
+        )
+
+    def _queue_watch(self, now_s: float) -> None:
+        with opened(self._settings) as database:
+            latest = activity(database)
+        if latest == self._activity and now_s - self._watched_s < QUIET_WATCH_S:
+            return
+        deployment = self._deployments.find(WATCH_FLOW, ALL_SITES) or self._deployments.deploy(WATCH_FLOW, ALL_SITES)
+        queued = {"deployment_id": {"any_": [deployment["id"]]}, "state": {"type": {"any_": ["SCHEDULED"]}}}
+        if not deployment["paused"] and not self._prefect.post("flow_runs/count", {"flow_runs": queued}):
+            period = int(now_s // self._settings.watch_s)  # several workers then make one run between them
+            run = {"name": "watch", "idempotency_key": f"{deployment['id']}-{period}"}
+            self._prefect.post(f"deployments/{deployment['id']}/create_flow_run", run)
+        self._activity, self._watched_s = latest, now_s
+
+    def _end_orphans(self, own_too: bool = False) -> None:
+        query = {"flow_runs": {"state": {"type": {"any_": UNDER_WAY}}}, "work_pools": {"name": {"any_": self._pools}}}
+        for run in self._prefect.post("flow_runs/filter", query):
+            is_own = (run["labels"] or {}).get(WORKER) == self._name
+            if (is_own and own_too) or (not is_own and is_orphan(self._settings, run)):
+                state = {"type": "CRASHED", "message": WORKER_STOPPED}
+                self._prefect.post(f"flow_runs/{run['id']}/set_state", {"state": state, "force": True})
+                site = run["parameters"].get("site")
+                if site and "order" not in run["parameters"] and site_exists(self._settings, site):
+                    record_decision(self._settings, site, Decision("failed", None, WORKER_STOPPED, SCHEDULE))
+
+
+@contextmanager
+def dispatching(settings: Settings, url: str, logs: Path | None) -> Iterator[None]:
+    """In a thread, for the length of the block. While Prefect or the database is down, it keeps trying."""
+    name = f"{socket.gethostname()}-{os.getpid()}-{int(time.time())}"
+    tried, stopping = threading.Event(), threading.Event()
+
+    def run() -> None:
+        dispatcher = None
+        with PrefectApi(settings, url) as prefect:
+            while not stopping.is_set():
+                try:
+                    with in_use(settings), lock(settings, worker_lock(name)) as still_held:
+                        dispatcher = dispatcher or Dispatcher(prefect, name, logs)
+                        dispatcher.prepare()
+                        tried.set()
+                        _poll(dispatcher, still_held, stopping)
+                except Exception as error:
+                    print(f"Schedules cannot start yet. {error}", file=sys.stderr, flush=True)
+                    tried.set()
+                    stopping.wait(RETRY_S)
+        if dispatcher:
+            dispatcher.workers.stop()
+
+    thread = threading.Thread(target=run, daemon=True, name="dispatcher")
+    thread.start()
+    try:
+        tried.wait()
+        yield
+    finally:
+        stopping.set()
+        thread.join(STOP_S + 2)
+
+
+def _poll(dispatcher: Dispatcher, still_held: StillHeld, stopping: threading.Event) -> None:
+    """The lock is kept through Prefect's outages, since runs that are under way outlast those."""
+    failing = False
+    while not stopping.wait(POLL_S) and still_held():
+        try:
+            dispatcher.poll()
+            failing = False
+        except (RadiofixError, OSError, *FAILURES) as error:
+            if not failing:
+                print(f"Schedules are waiting. {error}", file=sys.stderr, flush=True)
+            failing = True
