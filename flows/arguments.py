@@ -54,10 +54,12 @@ def open_registry(site: str) -> "Registry":
 
 
 def check_inputs(site: str, paths: list[Path] | None, test: list[Path] | None = None) -> None:
-    """Refuse what is plainly wrong, then let Prefect start while the command imports the rest."""
+    """Refuse what is plainly wrong, before the command imports its frameworks."""
     from radiofix.flows.orchestration.prefect_server import use_prefect
     from radiofix.flows.readers import find_files
+    from radiofix.flows.upkeep.site_commands import note_near_match
 
     (site_folder if paths else load_site)(Settings.load(), site)
     find_files([*(paths or ()), *(test or ())])
+    note_near_match(Settings.load(), site)
     use_prefect(Settings.load())

@@ -69,7 +69,7 @@ class _Embedded(Sqlite):
         query = (
             "SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'site'"
         )
-        return [name for (name,) in self.execute(query, ("table", "site"))]
+        return [name for (name,) in self.execute(query)]
 
 
 def connect(settings: Settings) -> Database:

@@ -19,6 +19,7 @@ VersionNumber = Annotated[int, Meta(ge=1, le=1 << 31)]
 # The champion that the caller saw, or 0 for none. If it has changed since, the order is refused.
 Expected = Annotated[int, Meta(ge=0, le=1 << 31)] | None
 Hints = Annotated[tuple[Name, ...], Meta(max_length=100)]
+Tracks = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=1000)]  # by id or name, or a survey's or visit's id
 Changes = Annotated[dict[Name, Name], Meta(max_length=100)]
 
 
@@ -48,8 +49,14 @@ class Preview(UploadOrder, frozen=True):
 class Exclude(_Order, frozen=True):
     """As `radiofix exclude`."""
 
-    names: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=1000)]
+    names: Tracks
     undo: bool = False
+
+
+class Accept(_Order, frozen=True):
+    """As `radiofix accept`."""
+
+    names: Tracks
 
 
 class Train(_Order, frozen=True):
@@ -104,7 +111,8 @@ class Reschedule(_Order, frozen=True):
     on_drift: bool = False
 
 
-Order = Ingest | Preview | Exclude | Train | Retrain | Promote | Rollback | Canary | Compare | Check | Reschedule
+SurveyOrder = Ingest | Preview | Exclude | Accept
+Order = SurveyOrder | Train | Retrain | Promote | Rollback | Canary | Compare | Check | Reschedule
 TRAININGS = (Train, Retrain)
 SLOW_ORDERS = (Ingest, Preview, *TRAININGS)  # each gets a process of its own; the others run in the worker's
 

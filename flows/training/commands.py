@@ -20,7 +20,6 @@ from radiofix.flows.arguments import (
 )
 from radiofix.flows.orchestration.prefect_server import use_prefect
 from radiofix.flows.readers.hints import parse_hints
-from radiofix.flows.upkeep.site_commands import note_near_match
 from radiofix.options import parse_pairs
 from radiofix.settings import Settings
 from radiofix.types.jobs import Setting
@@ -40,7 +39,6 @@ def train(
 ) -> None:
     """Ingest any PATHs, train on the site's dataset, register the model, and promote it if the gate passes."""
     check_inputs(site, paths)
-    note_near_match(Settings.load(), site)
     changes, paper = parse_pairs(pairs or ()), preset is not None
     hints = parse_hints(column, missing, unit)
     from radiofix.models.methods import DEFAULT_METHOD, method_options

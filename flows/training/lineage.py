@@ -3,6 +3,7 @@
 import msgspec
 
 from radiofix.flows.datasets.manifests import current_dataset, load_dataset
+from radiofix.flows.datasets.splits import TrackRecord
 from radiofix.flows.training.registry import Registry, Version
 from radiofix.settings import Settings
 from radiofix.store.evidence import dataset_hash
@@ -11,22 +12,18 @@ LEARNED_FILE = "learned.json"  # in the run of an imported version, whose datase
 
 
 def learned_tracks(registry: Registry, version: Version) -> set[str]:
-    """Validation tracks count, since they choose the epoch and the radius, and some methods go on to fit them."""
+    """Their ids."""
     if version.imported:
         return msgspec.json.decode(registry.read_text(version.run_id, LEARNED_FILE), type=set[str])
-    try:
-        dataset = load_dataset(registry.settings, registry.site, version.dataset)
-    except FileNotFoundError:  # it was registered by hand, or made without a survey
-        return set()
-    return {track.id for track in dataset.used if track.split != "gate"}
+    return {track.id for track in _learned(registry, version)}
 
 
 def learned_excluded(registry: Registry, version: Version) -> int:
-    """How many of the tracks that it learned from are no longer in use."""
+    """How many of the tracks that it learned from have since been excluded, in whole or in part, or corrected."""
     if version.imported or version.dataset == dataset_hash(registry.settings, registry.site):
         return 0
-    in_use = {track.id for track in current_dataset(registry.settings, registry.site).used}
-    return len(learned_tracks(registry, version) - in_use)
+    in_use = {track.id: track for track in current_dataset(registry.settings, registry.site).used}
+    return sum(not _still_holds(track, in_use.get(track.id)) for track in _learned(registry, version))
 
 
 def exclusion_advice(settings: Settings, site: str) -> str:
@@ -40,3 +37,19 @@ def exclusion_advice(settings: Settings, site: str) -> str:
         f"The champion, version {champion}, learned from {count} of the tracks that are now excluded. "
         f"`radiofix schedule {site} --now` replaces it."
     )
+
+
+def _learned(registry: Registry, version: Version) -> list[TrackRecord]:
+    """Validation tracks count, since they choose the epoch and the radius, and some methods go on to fit them."""
+    try:
+        dataset = load_dataset(registry.settings, registry.site, version.dataset)
+    except FileNotFoundError:  # it was registered by hand
+        return []
+    return [track for track in dataset.used if track.split != "gate"]
+
+
+def _still_holds(then: TrackRecord, now: TrackRecord | None) -> bool:
+    """A track that has only got scans back does."""
+    if now is None or msgspec.structs.replace(now, dropped=then.dropped).content != then.content:
+        return False
+    return now.dropped == then.dropped or not (then.kept_rows() & ~now.kept_rows()).any()

@@ -48,6 +48,7 @@ def log_inputs(registry: Registry, run: Run, dataset: Dataset, recipe: Recipe) -
     run.log_parameters({"method": recipe.method, **recipe.settings})
     run.log_text(msgspec.json.encode(recipe).decode(), RECIPE_FILE)
     run.log_dataset(site, dataset.hash, manifest_path(settings, site, dataset.hash))
+    run.log_text(msgspec.json.encode(dataset).decode(), f"dataset/{dataset.hash}.json")
     for part in dataset.parts:
         run.log_files(checks_folder(settings, site, part), f"checks/{part}")
 

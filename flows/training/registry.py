@@ -57,7 +57,6 @@ class Run:
         source = msgspec.json.encode({"uri": str(manifest)}).decode()
         tags = [InputTag("mlflow.data.context", "training")]
         self.client.log_inputs(self.id, [DatasetInput(Dataset(name, digest, "local", source), tags)])
-        self.log_files(manifest, "dataset")
 
     def log_text(self, text: str, name: str) -> None:
         self.client.log_text(self.id, text, name)

@@ -35,7 +35,7 @@ def job_flow(site: str, order: dict[str, Any], who: str) -> State:
 
 def _carry_out(registry: Registry, order: jobs.Order, reporter: Reporter) -> str:
     match order:
-        case jobs.Ingest() | jobs.Preview() | jobs.Exclude():
+        case jobs.Ingest() | jobs.Preview() | jobs.Exclude() | jobs.Accept():
             from radiofix.flows.upkeep.survey_jobs import carry_out
 
             return carry_out(registry.settings, registry.site, order, reporter)

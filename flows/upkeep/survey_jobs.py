@@ -6,11 +6,10 @@ from pathlib import Path
 import msgspec
 
 from radiofix.errors import InputError, RadiofixError
-from radiofix.flows.datasets.manifests import exclude_tracks
-from radiofix.flows.ingest.survey_map import as_cells, gridded, map_survey
+from radiofix.flows.datasets.manifests import accept_tracks, exclude_tracks
+from radiofix.flows.ingest.survey_map import map_survey
 from radiofix.flows.orchestration.reporting import Reporter
 from radiofix.flows.orchestration.schedules import trigger
-from radiofix.flows.readers import open_survey
 from radiofix.flows.readers.hints import Hints, parse_hints
 from radiofix.flows.training.lineage import exclusion_advice
 from radiofix.progress import listener, note
@@ -19,14 +18,10 @@ from radiofix.store.files import copy_files, remove_files
 from radiofix.store.sites import load_site
 from radiofix.types import jobs
 
-MAX_CELLS = 2_000  # of a preview, which Prefect keeps with the run
 
-
-def carry_out(
-    settings: Settings, site: str, order: jobs.Ingest | jobs.Preview | jobs.Exclude, reporter: Reporter
-) -> str:
-    if isinstance(order, jobs.Exclude):
-        return _exclude(settings, site, order)
+def carry_out(settings: Settings, site: str, order: jobs.SurveyOrder, reporter: Reporter) -> str:
+    if isinstance(order, jobs.Exclude | jobs.Accept):
+        return _mark_tracks(settings, site, order)
     note("Reading and checking the files.")
     upload = jobs.uploads_folder(settings, site) / order.upload
     with tempfile.TemporaryDirectory() as scratch:
@@ -63,20 +58,17 @@ def _ingest(settings: Settings, site: str, paths: list[Path], hints: Hints, repo
 def _preview(settings: Settings, site: str, paths: list[Path], hints: Hints, reporter: Reporter) -> str:
     from radiofix.flows.ingest.preview import preview
 
-    config = load_site(settings, site)
-    previewed = preview(config, paths, hints)
-    readings = open_survey(paths, hints, config.tie).readings
-    moments = readings.drop_duplicates(["track", "time_s"])
-    cell_m = 1.0
-    while len(cells := gridded(moments, cell_m).size()) > MAX_CELLS:
-        cell_m *= 2
-    reporter.result({"cell_m": cell_m, "cells": as_cells(cells), "refusals": previewed.refusals})
+    previewed = preview(load_site(settings, site), paths, hints)
+    reporter.result({"cell_m": previewed.cell_m, "cells": previewed.cells, "refusals": previewed.refusals})
     return str(previewed)
 
 
-def _exclude(settings: Settings, site: str, order: jobs.Exclude) -> str:
-    dataset, count = exclude_tracks(settings, site, order.names, order.undo)
+def _mark_tracks(settings: Settings, site: str, order: jobs.Exclude | jobs.Accept) -> str:
+    if isinstance(order, jobs.Accept):
+        done, (dataset, count) = "Accepted", accept_tracks(settings, site, order.names)
+    else:
+        done = "Took back" if order.undo else "Excluded"
+        dataset, count = exclude_tracks(settings, site, order.names, order.undo)
     map_survey(settings, site)
     trigger(site, jobs.ON_DATA)
-    done = f"{'Took back' if order.undo else 'Excluded'} {count} tracks. The survey now has {len(dataset.used)}."
-    return f"{done} {exclusion_advice(settings, site)}".strip()
+    return f"{done} {count} tracks. The survey now has {len(dataset.used)}. {exclusion_advice(settings, site)}".strip()
