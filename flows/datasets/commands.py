@@ -124,6 +124,7 @@ def _exclude(
         raise typer.BadParameter("Give the names of tracks; or else any of --area, --floor, --building and --before.")
     from radiofix.flows.datasets.areas import Selection, exclude_scans
     from radiofix.flows.datasets.manifests import exclude_tracks
+    from radiofix.flows.training.lineage import exclusion_advice
 
     result: dict[str, object] = {}
     if by_place:
@@ -136,6 +137,8 @@ def _exclude(
         what = f"{count} tracks"
     _announce(settings, site)
     text = f"{'Took back' if undo else 'Excluded'} {what}. The dataset {dataset.hash} has {len(dataset.used)} tracks."
+    if advice := exclusion_advice(settings, site):
+        text += f"\n{advice}"
     show(result | {"dataset": dataset.hash, "matched": count, "tracks": len(dataset.used)}, text, as_json)
 
 

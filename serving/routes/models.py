@@ -20,6 +20,7 @@ from radiofix.store.evidence import Checkup, Comparison, dataset_hash, load_evid
 from radiofix.store.files import files_under, replacing
 from radiofix.store.journal import Decision, load_journal
 from radiofix.types.jobs import UPLOAD_ID, Job, Order, Schedule, Setting, UploadOrder, VersionNumber, uploads_folder
+from radiofix.types.sites import Canary
 
 MAX_FILE_NAME_BYTES = 200
 PastTime = Annotated[float, Meta(ge=1, le=1e10)]
@@ -30,6 +31,7 @@ class ModelsReply(Struct):
     journal: list[Decision]  # oldest first
     rollback_to: int | None
     dataset: str  # the current one
+    canary: Canary | None
 
 
 class ComparisonReply(Struct):
@@ -64,7 +66,8 @@ async def models(request: ApiRequest) -> ModelsReply:
     champion = next((version.version for version in versions if CHAMPION in version.aliases), None)
     journal = await request.on_site(load_journal, champion)
     before = journal.before({version.version for version in versions} - {champion})
-    return ModelsReply(versions, list(journal.decisions), before, await request.on_site(dataset_hash))
+    dataset = await request.on_site(dataset_hash)
+    return ModelsReply(versions, list(journal.decisions), before, dataset, request.site.canary)
 
 
 async def comparison(request: ApiRequest, version: FromPath[VersionNumber]) -> ComparisonReply:
