@@ -54,6 +54,8 @@ def load_readings(settings: Settings, site: str, tracks: Sequence[TrackRecord]) 
     readings = readings.sort_values("track", kind="stable", ignore_index=True)
     if any(track.dropped for track in tracks):
         readings = keep_rows(readings, np.concatenate([track.kept_rows() for track in tracks]))
+    if any(track.renamed_zones for track in tracks):
+        readings["zone"] = _renamed_zones(readings, tracks)
     anchors = readings["anchor"].cat.remove_unused_categories()
     readings["anchor"] = anchors.cat.reorder_categories(sorted(anchors.cat.categories))
     return readings
@@ -68,3 +70,12 @@ def load_batches(
     for number in np.unique(batch):
         some = [tracks[at] for at in np.flatnonzero(batch == number)]
         yield some, load_readings(settings, site, some)
+
+
+def _renamed_zones(readings: pd.DataFrame, tracks: Sequence[TrackRecord]) -> pd.Series:
+    zones = readings["zone"].astype(object)
+    for renamings in {track.renamed_zones for track in tracks}:
+        rows = readings["track"].isin([at for at, track in enumerate(tracks) if track.renamed_zones == renamings])
+        for old, new in renamings:
+            zones[rows & (zones == old)] = new
+    return zones.astype("category")

@@ -37,6 +37,9 @@ class TrackRecord(msgspec.Struct, frozen=True, kw_only=True):
     part: str = ""  # the Parquet file that holds it
     held: str = ""  # why it is kept out of use until a person accepts it
     dropped: tuple[tuple[int, int], ...] = ()  # ranges of its rows that are excluded
+    renamed_zones: tuple[
+        tuple[str, str | None], ...
+    ] = ()  # a zone's name in the part and now, in order; None is no zone
 
     @property
     def is_used(self) -> bool:
@@ -50,7 +53,7 @@ class TrackRecord(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def content(self) -> str:
         """Changes whenever what a model would learn from this track does."""
-        return f"{self.id}{self.dropped or ''}"
+        return f"{self.id}{self.dropped or ''}{self.renamed_zones or ''}"
 
     @property
     def visit(self) -> str | None:
