@@ -1,10 +1,14 @@
 """What is known of a champion's health: the flows find it out, and the commands and the API show it."""
 
+import shlex
 from typing import Literal
 
 import msgspec
 
+from radiofix.types.brokers import Link
+
 MIN_PLACES = 8  # surveyed cells that live scans must come from, before most kinds of drift can be told
+MAX_NAMED = 10
 
 Kind = Literal["gone", "new", "moved", "louder", "quieter"]
 
@@ -25,6 +29,13 @@ class Change(msgspec.Struct, frozen=True):
     kind: Kind
     evidence: str
     areas: list[Area]  # where it is or was strongest, and so where to survey again
+    replaces: str | None = None  # the silent anchor whose place a new one seems to have taken, as after a renaming
+
+    def advice(self, site: str) -> str:
+        if self.replaces is None:
+            return str(self)
+        command = shlex.join(["radiofix", "site", "replace-anchor", site, self.replaces, self.anchor])
+        return f"{self.anchor} is new: {self.evidence}. If it has taken that one's place, run `{command}`."
 
     def __str__(self) -> str:
         return f"{self.anchor} is {self.kind}: {self.evidence}. Survey again near {', '.join(map(str, self.areas))}."
@@ -61,10 +72,26 @@ class Health(msgspec.Struct, kw_only=True):
     usual_radius_m: float | None = None  # and on held-out tracks
     references: list[Reference] = msgspec.field(default_factory=list)
     shadow: Shadow | None = None
+    collectors: dict[str, list[str]] = msgspec.field(default_factory=dict)  # the problems of those that have any
+    unheard_tags: list[str] = msgspec.field(default_factory=list)  # enrolled, with nothing stored of them
+    mqtt: Link | None = None
 
     def __str__(self) -> str:
+        lines = self._model_lines()
+        lines += [f"The collector {name} is not healthy. {' '.join(found)}" for name, found in self.collectors.items()]
+        if self.unheard_tags:
+            more = f", and {len(self.unheard_tags) - MAX_NAMED} more" if len(self.unheard_tags) > MAX_NAMED else ""
+            lines.append(
+                f"Enrolled but never heard: {', '.join(self.unheard_tags[:MAX_NAMED])}{more}. Check that each is on, "
+                f"and compare `radiofix tags {self.site}` with the id that a receiver shows."
+            )
+        if self.mqtt:
+            lines.append(self.mqtt.text)
+        return "\n".join(lines)
+
+    def _model_lines(self) -> list[str]:
         if self.champion is None:
-            return f"{self.site} has no champion. Run `radiofix train {self.site}`."
+            return [f"{self.site} has no champion. Run `radiofix train {self.site}`."]
         lines = [
             f"{self.site}: version {self.champion}; {self.scans:,} recent scans from {self.places} surveyed places."
         ]
@@ -89,4 +116,4 @@ class Health(msgspec.Struct, kw_only=True):
             lines.append(
                 f"In shadow, version {shadow.version} is {apart}in another zone or floor for {shadow.other_place:.0%}."
             )
-        return "\n".join(lines)
+        return lines
