@@ -11,7 +11,7 @@ from radiofix.db.connections import connect
 from radiofix.errors import InputError
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, load_site
-from radiofix.store.tags import LONGEST_LESSON_S, set_lesson
+from radiofix.store.tags import LONGEST_LEARNING_S, set_learning
 from radiofix.store.zones import draw_zones, remove_zone
 from radiofix.types.zones import Zone
 
@@ -96,18 +96,20 @@ def learn(
     site: SiteName,
     tag: Annotated[str, typer.Argument(help="Its id or device name, as ESPresense or a FIND3 scanner hears it.")],
     name: Annotated[str | None, typer.Argument(metavar="[ZONE]", help="Left out, learning stops.")] = None,
-    minutes: Annotated[float, typer.Option(min=0.01, max=LONGEST_LESSON_S / 60, help="When it stops by itself.")] = 5,
+    minutes: Annotated[float, typer.Option(min=0.01, max=LONGEST_LEARNING_S / 60, help="When it stops by itself.")] = 5,
     as_json: AsJson = False,
 ) -> None:
     """Say which zone a tag is in from now on, so that what is heard of it becomes training data."""
     settings = Settings.load()
     load_site(settings, site)
     with closing(connect(settings)) as database:
-        lessons = set_lesson(database, site, tag, name, 60 * minutes)
+        learning = set_learning(database, site, tag, name, 60 * minutes)
     text = (
-        table(["learning", "in"], lessons.items()) if lessons else f"Nothing is learning. Run `radiofix train {site}`."
+        table(["learning", "in"], learning.items())
+        if learning
+        else f"Nothing is learning. Run `radiofix train {site}`."
     )
-    show(lessons, text, as_json)
+    show(learning, text, as_json)
 
 
 def _draw(site: str, drawn: list[dict[str, Any]], as_json: bool) -> None:

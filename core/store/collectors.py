@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterable
+from typing import Literal
 
 import msgspec
 
 from radiofix.db.connections import Database, transaction, upsert
-from radiofix.errors import ApiError, NotFoundError
+from radiofix.errors import ApiError, NotFoundError, RefusedError
 from radiofix.store.anchors import found_anchors, ignored_anchors
 from radiofix.store.tags import enrolled_tags
 from radiofix.store.tokens import Grant, Role, create_token, digest
@@ -14,9 +15,13 @@ from radiofix.types.binning import DEFAULT_BIN_S
 from radiofix.types.collectors import EnrolReply, EnrolRequest, Heartbeat, Orders
 from radiofix.types.scans import anchor_id
 
+SILENT_S = 45.0  # four missed heartbeats
+DROPPED_LATELY_S = 86_400.0  # long enough for someone to see it
+
 
 class CollectorStatus(msgspec.Struct, kw_only=True):
     name: str
+    state: Literal["online", "problems", "silent", "not started", "revoked"] = "not started"
     fixed: bool
     revoked: bool
     last_contact: float | None  # Unix seconds; this and the rest are unknown until the first heartbeat
@@ -56,8 +61,8 @@ def redeem(database: Database, request: EnrolRequest) -> EnrolReply:
             )
         token, grant = create_token(database, Role.COLLECTOR, site, name)
         database.execute(
-            upsert("collectors", "site name", "fixed token_id contact_s drained_s heartbeat"),
-            (site, name, fixed, grant.id, None, None, None),
+            upsert("collectors", "site name", "fixed token_id contact_s drained_s heartbeat dropped_s"),
+            (site, name, fixed, grant.id, None, None, None, None),
         )
     return EnrolReply(site, name, bool(fixed), token)
 
@@ -67,28 +72,63 @@ def revoke_collector(database: Database, site: str, name: str) -> None:
         raise NotFoundError(f"{site!r} has no enrolled collector {name!r}. `radiofix collectors {site}` lists them.")
 
 
+def forget_collector(database: Database, site: str, name: str) -> None:
+    """Take a revoked collector off the list."""
+    found = {one.name: one for one in list_collectors(database, site)}
+    if (collector := found.get(name) or found.get(anchor_id(name))) is None:
+        raise NotFoundError(f"{site!r} has no collector {name!r}. `radiofix collectors {site}` lists them.")
+    if not collector.revoked:
+        raise RefusedError(f"{name!r} is still enrolled. Revoke it first.")
+    database.execute("DELETE FROM collectors WHERE site = ? AND name = ?", (site, collector.name))
+
+
 def record_heartbeat(database: Database, grant: Grant, heartbeat: Heartbeat, received_s: float) -> None:
+    row = database.execute("SELECT heartbeat FROM collectors WHERE token_id = ?", (grant.id,)).fetchone()
+    dropped_before = msgspec.json.decode(row[0], type=Heartbeat).dropped if row and row[0] else 0
+    drained_s = None if heartbeat.backlog else received_s
+    dropped_s = received_s if heartbeat.dropped > dropped_before else None
     database.execute(
-        "UPDATE collectors SET contact_s = ?1, heartbeat = ?2, drained_s = coalesce(?3, drained_s) WHERE token_id = ?4",
-        (received_s, msgspec.json.encode(heartbeat), None if heartbeat.backlog else received_s, grant.id),
+        "UPDATE collectors SET contact_s = ?, heartbeat = ?, drained_s = coalesce(?, drained_s),"
+        " dropped_s = coalesce(?, dropped_s) WHERE token_id = ?",
+        (received_s, msgspec.json.encode(heartbeat), drained_s, dropped_s, grant.id),
     )
 
 
 def list_collectors(database: Database, site: str) -> list[CollectorStatus]:
     rows = database.execute(
-        "SELECT c.name, fixed, t.id IS NULL, contact_s, heartbeat FROM collectors c"
+        "SELECT c.name, fixed, t.id IS NULL, contact_s, heartbeat, dropped_s FROM collectors c"
         " LEFT JOIN tokens t ON t.id = token_id WHERE c.site = ? ORDER BY c.name",
         (site,),
     )
     found = []
-    for name, fixed, revoked, contact_s, heartbeat in rows:
+    for name, fixed, revoked, contact_s, heartbeat, dropped_s in rows:
         said = msgspec.json.decode(heartbeat or b"{}")
         if said:
             said["clock_offset_s"] = round(said.pop("clock") - contact_s, 3)
-        found.append(
-            CollectorStatus(name=name, fixed=bool(fixed), revoked=bool(revoked), last_contact=contact_s, **said)
-        )
+        status = CollectorStatus(name=name, fixed=bool(fixed), revoked=bool(revoked), last_contact=contact_s, **said)
+        _judge(status, dropped_s)
+        found.append(status)
     return found
+
+
+def _judge(status: CollectorStatus, dropped_s: float | None) -> None:
+    """From the heartbeat's figures, since a collector of an earlier release does not name these problems itself."""
+    now_s = time.time()
+    if status.revoked:
+        status.state = "revoked"
+    elif status.last_contact is not None:
+        if not status.readings_per_s:
+            kind = "tags" if status.fixed else "anchors"
+            status.problems.append(
+                f"It hears none of the site's {kind}. If some are near it, run `radiofix doctor` there."
+            )
+        if dropped_s is not None and dropped_s > now_s - DROPPED_LATELY_S:
+            status.problems.append(f"It has dropped data in the last day: {status.dropped:,} items in all.")
+        if status.last_contact < now_s - SILENT_S:
+            status.state = "silent"
+            status.problems.insert(0, "It has stopped reporting. Check its power and its network.")
+        else:
+            status.state = "problems" if status.problems else "online"
 
 
 def site_orders(

@@ -1,6 +1,5 @@
-"""Tags that other makers' receivers hear: which of them are kept, and which are being taught a zone."""
+"""Tags that fixed receivers hear: which of them are kept, and which are learning a zone."""
 
-import re
 import time
 from collections.abc import Iterable
 
@@ -8,10 +7,13 @@ import msgspec
 
 from radiofix.db.connections import Database, transaction, upsert
 from radiofix.errors import InputError, NotFoundError
-from radiofix.store.sites import Site
+from radiofix.store.anchors import ignored_anchors
+from radiofix.store.live.devices import read_devices
 from radiofix.types.scans import MAX_NAME_CHARS, Reading, anchor_id, usable_name
+from radiofix.types.sites import Site
+from radiofix.types.tags import is_secret, tag_id
 
-LONGEST_LESSON_S = 6 * 3600.0  # a lesson that nobody ends would label the whole house as one room
+LONGEST_LEARNING_S = 6 * 3600.0  # learning that nobody ends would label the whole house as one room
 
 
 class Sighting(msgspec.Struct):
@@ -20,16 +22,7 @@ class Sighting(msgspec.Struct):
     rssi: object  # as it was sent; `to_readings` checks it
     time: float | None = None
     id: str | None = None
-
-
-def tag_id(text: str) -> str:
-    """FIND3 puts the radio before an address."""
-    return anchor_id(re.sub(r"(?i)^(wifi|bluetooth|ble)-", "", text.strip()))
-
-
-def is_secret(tag: str) -> bool:
-    """ESPresense names a phone that has no alias by its identity resolving key, with which anyone could follow it."""
-    return tag_id(tag).startswith("irk:")
+    address: str = ""  # where the receiver names the tag by something else
 
 
 def refuse_secret(tag: str) -> None:
@@ -42,20 +35,25 @@ def enrolled_tags(database: Database, site: str) -> dict[str, str]:
     return dict(database.execute("SELECT id, device FROM tags WHERE site = ? ORDER BY id", (site,)))
 
 
+def tags_heard(database: Database, site: str) -> dict[str, float | None]:
+    """When each tag's device was last heard, or None if nothing of it is stored."""
+    tags = enrolled_tags(database, site)
+    devices = read_devices(database, {(site, device) for device in tags.values()})
+    return {tag: devices[site, device].seen_s or None for tag, device in tags.items()}
+
+
 def enrol_tag(database: Database, site: str, tag: str, device: str | None) -> None:
     refuse_secret(tag)
-    database.execute(
-        upsert("tags", "site id", "device"), (site, anchor_id(usable_name(tag)), usable_name(device or tag))
-    )
+    database.execute(upsert("tags", "site id", "device"), (site, usable_name(tag_id(tag)), usable_name(device or tag)))
 
 
 def remove_tag(database: Database, site: str, tag: str) -> None:
-    if not database.execute("DELETE FROM tags WHERE site = ? AND id = ?", (site, anchor_id(tag))).rowcount:
+    if not database.execute("DELETE FROM tags WHERE site = ? AND id = ?", (site, tag_id(tag))).rowcount:
         raise NotFoundError(f"{site!r} has no tag {tag!r}. `radiofix tags {site}` lists them.")
 
 
-def set_lesson(database: Database, site: str, tag: str, zone: str | None, length_s: float) -> dict[str, str]:
-    """Start or, with no zone, end a tag's lesson. A new tag is enrolled. Gives each learning device's zone."""
+def set_learning(database: Database, site: str, tag: str, zone: str | None, length_s: float) -> dict[str, str]:
+    """Start or, with no zone, end a tag's learning. A new tag is enrolled. Gives each learning device's zone."""
     refuse_secret(tag)
     if not tag_id(tag) or max(len(tag), len(zone or "")) > MAX_NAME_CHARS:
         raise InputError(f"A tag and a zone have names of 1 to {MAX_NAME_CHARS} characters.")
@@ -71,22 +69,25 @@ def set_lesson(database: Database, site: str, tag: str, zone: str | None, length
                 "INSERT INTO learning_tags (site, device, zone, until_s) VALUES (?, ?, ?, ?)",
                 (site, device, zone, time.time() + length_s),
             )
-    return _lessons(database, site)
+    return learning_zones(database, site)
 
 
 def to_readings(database: Database, site: Site, sightings: Iterable[Sighting]) -> list[Reading]:
     """Held to the rules of `/readings`. Passers-by are other people's data, and are dropped unless the site says."""
-    tags = enrolled_tags(database, site.name)
-    lessons, rows = _lessons(database, site.name), []
+    tags, ignored = enrolled_tags(database, site.name), ignored_anchors(database, site.name)
+    learning, rows = learning_zones(database, site.name), []
     for one in sightings:
-        stranger = one.tag if site.track_strangers else None
-        if (device := tags.get(tag_id(one.tag), stranger)) and not is_secret(one.tag):
-            truth = {"zone": lessons[device]} if device in lessons else None
+        device = tags.get(tag_id(one.tag)) or tags.get(tag_id(one.address))
+        if device is None and site.track_strangers:
+            device = one.tag
+        if device and not is_secret(one.tag) and anchor_id(one.receiver) not in ignored:
+            truth = {"zone": learning[device]} if device in learning else None
             rows.append({**msgspec.structs.asdict(one), "device": device, "truth": truth})
     return msgspec.convert(rows, list[Reading])
 
 
-def _lessons(database: Database, site: str) -> dict[str, str]:
+def learning_zones(database: Database, site: str) -> dict[str, str]:
+    """The zone of each device that is learning one now."""
     return dict(
         database.execute("SELECT device, zone FROM learning_tags WHERE site = ? AND until_s > ?", (site, time.time()))
     )

@@ -1,16 +1,20 @@
-"""How a site's champion is doing, judged from its live scans."""
+"""How a site's champion is doing, judged from its live scans; and whether its receivers work."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from radiofix.flows.datasets.manifests import load_dataset, load_readings
-from radiofix.flows.datasets.scans import to_tracks
+from radiofix.db.connections import opened
 from radiofix.flows.training.registry import Registry
 from radiofix.flows.upkeep.live import Live, recent_scans
-from radiofix.models.evaluation.drift import find_drift
 from radiofix.models.evaluation.metrics import errors_m
 from radiofix.models.inference.locator import Estimates, Locator
 from radiofix.models.tracks import Tracks
 from radiofix.runtime.frameworks import CHALLENGER, CHAMPION
+from radiofix.store.anchors import ignored_anchors
+from radiofix.store.collectors import list_collectors
+from radiofix.store.links import mqtt_link
+from radiofix.store.tags import tags_heard
 from radiofix.types.health import MIN_PLACES, Health, Reference, Shadow
 
 SAMPLE = 2_000  # scans that models are run on
@@ -24,23 +28,23 @@ def check_health(registry: Registry) -> Health:
     settings, site, aliases = registry.settings, registry.config, registry.aliases()
     health = Health(site=site.name, champion=aliases.get(CHAMPION), challenger=aliases.get(CHALLENGER))
     health.references = [Reference(device, 0) for device in site.references]
-    live = recent_scans(settings, site) if health.champion else None
+    with opened(settings) as database:
+        collectors, ignored = list_collectors(database, site.name), ignored_anchors(database, site.name)
+        health.collectors = {one.name: one.problems for one in collectors if one.state in ("problems", "silent")}
+        health.unheard_tags = [tag for tag, time_s in tags_heard(database, site.name).items() if time_s is None]
+        health.mqtt = mqtt_link(database, site)
+        live = recent_scans(database, site) if health.champion else None
     if health.champion is None or live is None:
         return health
-    locator = registry.locator(health.champion)
-    dataset = load_dataset(settings, site.name, registry.version(health.champion).dataset)
-    records = dataset.used
-    survey = to_tracks(load_readings(settings, site.name, records), locator.card.bin_s)[0].renamed(site.successors)
-    surveyed_s = np.array([track.surveyed_s for track in records])[survey.track]
-    drift = find_drift(survey, surveyed_s, live.tracks, live.arrival)
-    health.scans, health.places, health.anchors = len(live.tracks), drift.places, drift.changes
-    health.alarms = {f"{change.anchor} {change.kind}": str(change) for change in drift.changes}
+    locator, health.scans = registry.locator(health.champion), len(live.tracks)
+    held_out = None
+    if dataset := registry.version(health.champion).dataset:  # an imported version has none
+        held_out = _note_drift(health, registry, dataset, locator.card.bin_s, live, ignored)
 
     rows = np.sort(np.argsort(live.arrival)[-SAMPLE * 5 :])
     rows = rows[:: -(-len(rows) // SAMPLE)]
     estimates = locator.follow(live.tracks, rows)
-    held_out = np.array([track.split != "train" for track in records])[survey.track]
-    _note_uncertainty(health, estimates, locator, survey.take(held_out))
+    _note_uncertainty(health, estimates, locator, held_out)
     health.references = [_reference(device, at_m, live, locator) for device, at_m in site.references.items()]
     for tag in health.references:
         if tag.n >= MIN_SCANS and tag.radius_coverage is not None and tag.radius_coverage < LOST:
@@ -55,11 +59,32 @@ def check_health(registry: Registry) -> Health:
     return health
 
 
-def _note_uncertainty(health: Health, estimates: Estimates, locator: Locator, held_out: Tracks) -> None:
+def _note_drift(
+    health: Health, registry: Registry, dataset: str, bin_s: float, live: Live, ignored: set[str]
+) -> Tracks:
+    """Gives the survey's held-out scans."""
+    # pandas is slow to import, and a site without live scans does not need it.
+    from radiofix.flows.datasets.manifests import load_dataset, load_readings
+    from radiofix.flows.datasets.scans import to_tracks
+    from radiofix.models.evaluation.drift import find_drift
+
+    settings, site = registry.settings, registry.config
+    records = load_dataset(settings, site.name, dataset).used
+    survey = to_tracks(load_readings(settings, site.name, records), bin_s)[0].renamed(site.successors)
+    surveyed_s = np.array([track.surveyed_s for track in records])[survey.track]
+    drift = find_drift(survey, surveyed_s, live.tracks, live.arrival)
+    health.places, health.anchors = drift.places, [change for change in drift.changes if change.anchor not in ignored]
+    health.alarms = {f"{change.anchor} {change.kind}": change.advice(site.name) for change in health.anchors}
+    held_out = survey.take(np.array([track.split != "train" for track in records])[survey.track])
+    # Steps narrow the radius, so devices that send none are compared with the survey's scans without theirs.
+    return replace(held_out, moved_m=None) if live.tracks.moved_m is None else held_out
+
+
+def _note_uncertainty(health: Health, estimates: Estimates, locator: Locator, held_out: Tracks | None) -> None:
     health.no_signal = float(1 - estimates.heard.mean())
     if len(estimates.heard) >= MIN_SCANS and health.no_signal > MAX_NO_SIGNAL:
         health.alarms["no signal"] = f"{health.no_signal:.0%} of scans hear no anchor that the model knows."
-    if locator.card.axes and estimates.heard.any():
+    if held_out and locator.card.axes and estimates.heard.any():
         usual = locator.follow(held_out, np.arange(0, len(held_out), -(-len(held_out) // SAMPLE)))
         now_m, usual_m = float(np.median(estimates.radius_m[estimates.heard])), float(np.median(usual.radius_m))
         health.radius_m, health.usual_radius_m = now_m, usual_m

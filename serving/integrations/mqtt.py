@@ -1,10 +1,13 @@
 """One site's link to an MQTT broker: ESPresense's readings come in, and positions, zones and events go out."""
 
+import ssl
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from urllib.parse import unquote, urlsplit
+from itertools import product
+from typing import Literal
 
 import msgspec
 from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
@@ -18,22 +21,27 @@ from radiofix.serving.integrations import home_assistant as topics
 from radiofix.serving.live.presence import present_zones
 from radiofix.serving.monitoring import log
 from radiofix.serving.positioning.join import ReadingsJob
-from radiofix.store.live.devices import latest_positions
+from radiofix.store.links import RENEW_S, forget_link, note_link
 from radiofix.store.outbox import MQTT, mark_delivered, waiting_messages
 from radiofix.store.sites import Site
 from radiofix.store.tags import Sighting, to_readings
-from radiofix.types.scans import MAX_READINGS, DevicePosition, Name
+from radiofix.store.whereabouts.finding import all_devices
+from radiofix.types.brokers import Link, parse_broker
+from radiofix.types.devices import Device
+from radiofix.types.scans import MAX_READINGS, Name
 
 ESPRESENSE = "espresense/devices/+/+"  # the tag's id, then the node's
 MAX_PAYLOAD_BYTES = 4096  # a node's message has about 200
 REPEAT_S = 30.0  # positions are not retained, so unchanged ones are said again for whoever has just subscribed
 LONGEST_RECONNECT_S = 10
+LOGIN_REFUSALS = ("Not authorized", "Bad user name or password")  # paho's words
 
 
 class Report(msgspec.Struct):
     """All that is read of a node's message. The rest may hold a phone's secret key."""
 
     rssi: float
+    mac: str = ""
 
 
 class Bridge:
@@ -43,47 +51,72 @@ class Bridge:
         self._site, self._database, self._store, self._devices = site, database, store, DeviceLimit(database)
         self._heard: deque[Sighting] = deque(maxlen=MAX_READINGS)
         self._retained: deque[str] = deque()  # this site's discovery topics, as the broker has them
-        self._announced: set[str] = set()
-        self._sent: dict[str, tuple[DevicePosition, str]] = {}
+        self._announced: dict[str, str | None] = {}  # discovery topics, with the names that they gave
+        self._sent: dict[str, tuple[Device, str]] = {}
         self._unconfirmed: dict[int, MQTTMessageInfo] = {}
-        self._repeat_at, self._announce, self._troubled = 0.0, True, False
-        url, client = urlsplit(site.mqtt), Client(CallbackAPIVersion.VERSION2)
-        if url.username:
-            client.username_pw_set(unquote(url.username), unquote(url.password or ""))
-        if url.scheme == "mqtts":
+        self._repeat_at, self._announce = 0.0, True
+        broker, client = parse_broker(site.mqtt), Client(CallbackAPIVersion.VERSION2)
+        self._name = f"The MQTT broker {broker.host}:{broker.port}"
+        self._link = Link("connecting", f"{self._name} has yet to answer.", time.time())
+        self._noted, self._noted_at = self._link, -RENEW_S
+        if broker.user:
+            client.username_pw_set(broker.user, broker.password)
+        if broker.tls:
             client.tls_set()
         client.will_set(topics.site_topic(site, "status"), "offline", qos=1, retain=True)
         client.reconnect_delay_set(1, LONGEST_RECONNECT_S)
         client.on_connect, client.on_message = self._connected, self._arrived
-        client.on_connect_fail = lambda *_: self._warn("it cannot be reached")
-        client.connect_async(url.hostname or "", url.port or (8883 if url.scheme == "mqtts" else 1883), keepalive=30)
+        client.on_connect_fail, client.on_disconnect = self._unreachable, self._disconnected
+        client.connect_async(broker.host, broker.port, keepalive=30)
         self._client = client
         client.loop_start()
 
     def turn(self) -> None:
+        if (link := self._link) != self._noted or time.monotonic() > self._noted_at + RENEW_S:
+            note_link(self._database, self._site.name, link)
+            self._noted, self._noted_at = link, time.monotonic()
         self._store_readings()
         if self._client.is_connected():
             self._publish_devices()
             self._publish_events()
 
     def close(self) -> None:
+        self._client.on_disconnect = None
         self._client.publish(topics.site_topic(self._site, "status"), "offline", retain=True)
         self._client.disconnect()
         self._client.loop_stop()
+        forget_link(self._database, self._site.name, self._noted)
 
     def _connected(
         self, client: Client, _data: object, _flags: object, reason: ReasonCode, _properties: object
     ) -> None:
+        if str(reason) in LOGIN_REFUSALS:
+            return self._set_link("failed", "refuses the user name or password in the site's `mqtt` setting.")
         if reason.is_failure:
-            return self._warn(str(reason))
-        self._announce, self._troubled = True, False  # a broker that restarts may have lost what it retained
-        client.subscribe([(ESPRESENSE, 0), (topics.STATUS, 0), (topics.CONFIGS, 0)])
+            return self._set_link("failed", f"refuses the connection: {reason}.")
+        self._announce = True  # a broker that restarts may have lost what it retained
+        client.subscribe([(topic, 0) for topic in (ESPRESENSE, topics.STATUS, *topics.CONFIGS)])
         client.publish(topics.site_topic(self._site, "status"), "online", qos=1, retain=True)
+        self._set_link("connected", "is connected.")
 
-    def _warn(self, cause: str) -> None:
-        if not self._troubled:
-            log.warning("No link to the MQTT broker: %s", cause, extra={"fields": {"site": self._site.name}})
-        self._troubled = True
+    def _unreachable(self, *_: object) -> None:
+        error = sys.exception()  # paho calls this while it handles the error, and does not pass it on
+        if isinstance(error, ssl.SSLCertVerificationError):
+            self._set_link("failed", f"shows a certificate that is not trusted: {error.verify_message}.")
+        else:
+            self._set_link("failed", f"cannot be reached: {getattr(error, 'strerror', None) or error}.")
+
+    def _disconnected(self, *_: object) -> None:
+        if self._link.state == "connected":
+            self._set_link("failed", "has dropped the connection.")
+        elif self._link.state == "connecting":
+            self._set_link("failed", "hangs up without an answer. Check the port, and whether it needs mqtts://.")
+
+    def _set_link(self, state: Literal["connected", "failed"], predicate: str) -> None:
+        if (text := f"{self._name} {predicate}") != self._link.text:
+            self._link = Link(state, text, time.time())
+            if state == "failed":
+                log.warning("%s", text, extra={"fields": {"site": self._site.name}})
 
     def _arrived(self, _client: Client, _data: object, message: MQTTMessage) -> None:
         if len(message.payload) > MAX_PAYLOAD_BYTES:
@@ -96,9 +129,8 @@ class Bridge:
         elif not message.retain:  # a retained reading is of unknown age
             with suppress(ValueError, RecursionError):  # some messages have a distance and no RSSI
                 tag, node = msgspec.convert([part.strip() for part in message.topic.split("/")[2:]], tuple[Name, Name])
-                self._heard.append(
-                    Sighting(node, tag, msgspec.json.decode(message.payload, type=Report).rssi, time.time())
-                )
+                report = msgspec.json.decode(message.payload, type=Report)
+                self._heard.append(Sighting(node, tag, report.rssi, time.time(), address=report.mac))
 
     def _store_readings(self) -> None:
         heard = [self._heard.popleft() for _ in range(len(self._heard))]
@@ -117,23 +149,28 @@ class Bridge:
         announce, self._announce = self._announce, False
         if announce or time.monotonic() > self._repeat_at:
             self._sent, self._repeat_at = {}, time.monotonic() + REPEAT_S
-        self._announced.update(self._retained.popleft() for _ in range(len(self._retained)))
-        zones, configs, sent = present_zones(self._database, site.name), set(), {}
-        for position in latest_positions(self._database, site):
-            device = position.device
-            configs.add(config := topics.config_topic(site, device))
-            if announce or config not in self._announced:
-                publish(config, topics.sensor_config(site, device), retain=True)
-            if device not in zones and position.status == "ok":  # its zone follows in a moment
+        devices, zones, sent = all_devices(self._database, site), present_zones(self._database, site.name), {}
+        self._publish_configs(devices, announce)
+        for one in devices:
+            if one.device not in zones and one.status == "ok":  # its zone follows in a moment
                 continue
-            state = zones.get(device) or (topics.NO_ZONE if position.status in ("ok", "no_model") else topics.AWAY)
-            sent[device] = position, topics.AWAY if position.status == "stale" else state
-            if self._sent.get(device) != sent[device]:
-                publish(topics.device_topic(site, device, "position"), msgspec.json.encode(position))
-                publish(topics.device_topic(site, device, "zone"), sent[device][1])
-        for config in self._announced - configs:  # erased or expired
-            publish(config, None, retain=True)
-        self._announced, self._sent = configs, sent
+            sent[one.device] = one, topics.zone_state(one, zones.get(one.device))
+            if self._sent.get(one.device) != sent[one.device]:
+                for leaf, payload in topics.state_messages(*sent[one.device]).items():
+                    publish(topics.device_topic(site, one.device, leaf), payload)
+        self._sent = sent
+
+    def _publish_configs(self, devices: list[Device], again: bool) -> None:
+        self._announced |= {self._retained.popleft(): None for _ in range(len(self._retained))}
+        names: dict[str, str | None] = {}
+        for one, component in product(devices, topics.COMPONENTS):
+            topic, name = topics.config_topic(self._site, one.device, component), one.name or one.device
+            if again or self._announced.get(topic) != name:
+                self._client.publish(topic, topics.config(self._site, one.device, name, component), retain=True)
+            names[topic] = name
+        for topic in self._announced.keys() - names.keys():  # erased or expired
+            self._client.publish(topic, None, retain=True)
+        self._announced = names
 
     def _publish_events(self) -> None:
         """An event stays owed until the broker confirms it. paho sends unconfirmed ones again when it reconnects."""

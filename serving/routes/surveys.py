@@ -9,6 +9,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from radiofix.db.connections import Database
 from radiofix.errors import InputError
 from radiofix.serving.http.cursors import from_cursor, to_cursor
 from radiofix.serving.http.requests import ApiRequest
@@ -19,16 +20,21 @@ from radiofix.serving.routes.data_docs import data_docs_page
 from radiofix.store import collectors as fleet
 from radiofix.store.collectors import CollectorStatus
 from radiofix.store.evidence import Checkup, Comparison, SurveyMap, load_evidence
+from radiofix.store.links import mqtt_link
 from radiofix.store.sites import change_site
-from radiofix.store.tags import enrol_tag, enrolled_tags, remove_tag
+from radiofix.store.tags import enrol_tag, enrolled_tags, remove_tag, tags_heard
 from radiofix.store.visits import site_visits, store_tapped_visit, waiting_visits
+from radiofix.types.brokers import Link
 from radiofix.types.scans import Name
+from radiofix.types.sites import Site
 from radiofix.types.visits import Visit, VisitReply, Waypoint
 
 
 class CollectorsReply(Struct):
     collectors: list[CollectorStatus]
     tags: dict[str, str]  # what fixed collectors listen for: an address or beacon id, to its device
+    tags_heard: dict[str, float | None]  # when each of those was last heard, if ever
+    mqtt: Link | None  # null for a site without a broker
 
 
 class InviteRequest(Struct, forbid_unknown_fields=True):
@@ -69,9 +75,13 @@ class CoverageReply(Struct):
 
 
 async def collectors(request: ApiRequest) -> CollectorsReply:
-    """Each collector's last contact, backlog, rate and problems; and the enrolled tags."""
-    tags = await request.worker.read(enrolled_tags, request.site.name)
-    return CollectorsReply(await request.worker.read(fleet.list_collectors, request.site.name), tags)
+    """Each collector's state, backlog, rate and problems; the enrolled tags; and the link to the MQTT broker."""
+
+    def read(database: Database, site: Site) -> CollectorsReply:
+        tags = enrolled_tags(database, site.name), tags_heard(database, site.name)
+        return CollectorsReply(fleet.list_collectors(database, site.name), *tags, mqtt_link(database, site))
+
+    return await request.worker.read(read, request.site)
 
 
 async def invite(request: ApiRequest, data: JSONBody[InviteRequest]) -> Invitation:
@@ -79,9 +89,9 @@ async def invite(request: ApiRequest, data: JSONBody[InviteRequest]) -> Invitati
     return await request.on_site(issue_invitation, data.name, data.fixed, data.minutes)
 
 
-async def revoke(request: ApiRequest, name: FromPath[str]) -> CollectorsReply:
-    """End a collector's token."""
-    await request.worker.write(fleet.revoke_collector, request.site.name, name)
+async def revoke(request: ApiRequest, name: FromPath[str], forget: FromQuery[bool] = False) -> CollectorsReply:
+    """End a collector's token; or with `forget`, take a revoked one off the list."""
+    await request.worker.write(fleet.forget_collector if forget else fleet.revoke_collector, request.site.name, name)
     return await collectors(request)
 
 

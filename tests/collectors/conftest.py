@@ -22,6 +22,7 @@ from radiofix.serving.state import Worker
 from radiofix.settings import Settings
 from radiofix.simulation.bluez import StandInBlueZ
 from radiofix.store.collectors import add_invitation
+from radiofix.store.live.scans import scans_between
 from radiofix.store.sites import Site, create_site
 
 PLATFORM = ("bentoml", "cryptography", "filelock", "mlflow", "numpy", "pandas", "prefect", "pyarrow", "torch")
@@ -62,6 +63,9 @@ class Server:
     def listen_for(self, anchors=(), tags=()):
         self.database.executemany("INSERT INTO anchors VALUES ('lab', ?, 'visit')", [[one] for one in anchors])
         self.database.executemany("INSERT INTO tags VALUES ('lab', ?1, ?1)", [[one] for one in tags])
+
+    def scans(self, device="pi"):
+        return scans_between(self.database, "lab", device, 0, 1e10)
 
     def rows(self, query):
         return self.database.execute(query).fetchall()

@@ -164,7 +164,7 @@ def test_a_replay_stores_the_scans_that_the_file_holds(command, server, settings
     server.listen_for(anchors=[anchor for anchor in tracks.anchors if anchor])
     for _ in range(2):
         assert command("collect", "--replay", path, "--speed=inf", "--start=recorded")["backlog"] == 0
-    stored = [(time_s, json.loads(rssi)) for time_s, rssi in server.rows("SELECT time_s, rssi FROM scans")]
+    stored = [(row.time_s, row.scan.rssi) for row in server.scans()]
     scans = [{a: r for a, r in zip(tracks.anchors, row, strict=True) if r} for row in tracks.rssi_dbm.tolist()]
     assert stored == list(zip(tracks.time_s.tolist(), scans, strict=True))
 

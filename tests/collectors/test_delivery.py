@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from radiofix.client import Client
 from radiofix.collectors.collecting import Collector
 from radiofix.collectors.radios import Heard, Sweep
 from radiofix.collectors.radios.adverts import Sender
@@ -18,10 +18,9 @@ from radiofix.collectors.upload import clock, spool
 from radiofix.collectors.upload.enrolment import load_enrolment
 from radiofix.collectors.upload.spool import Spool
 from radiofix.errors import ApiError, RefusedError, UnreachableError
-from radiofix.serving.tapping import discover_for
-from radiofix.store.collectors import list_collectors, revoke_collector
+from radiofix.store.collectors import forget_collector, list_collectors, revoke_collector
 from radiofix.store.live.devices import latest_positions
-from radiofix.store.sites import Site
+from radiofix.store.sites import Site, change_site
 from radiofix.types.collectors import Orders
 
 DAY_S, YEAR_S = 86_400, 3.15e7
@@ -199,7 +198,40 @@ def test_a_full_card_is_reported_and_collecting_goes_on_once_there_is_room(serve
         collector.uplink.exchange(last=True)
     assert server.rows("SELECT count(*) FROM readings WHERE rssi = -33") == [(1,)]
     assert len(server.rows("SELECT 1 FROM readings")) + list_collectors(server.database, "lab")[0].dropped == 101
-    assert list_collectors(server.database, "lab")[0].problems == []
+    [problem] = list_collectors(server.database, "lab")[0].problems
+    assert "dropped data in the last day" in problem
+
+
+def test_a_collector_is_healthy_only_while_it_reports_hears_and_drops_nothing(server, start, board):
+    def state():
+        return list_collectors(server.database, "lab")[0].state
+
+    with start() as collector:
+        collector.uplink.exchange()
+        assert state() == "problems"
+        hear(collector, board)
+        collector.uplink.exchange()
+        assert state() == "online"
+        for _ in range(31):
+            board.uptime_s += 1
+            hear(collector, board, count=0)
+        collector.uplink.exchange()
+        assert "hears none of the site's tags" in list_collectors(server.database, "lab")[0].problems[0]
+        hear(collector, board)
+        collector.spool.count_lost(1)
+        collector.uplink.exchange()
+        assert state() == "problems"
+        server.database.execute("UPDATE collectors SET dropped_s = dropped_s - 86400")
+        collector.uplink.exchange(last=True)
+        assert state() == "online"
+    server.database.execute("UPDATE collectors SET contact_s = contact_s - 60")
+    assert state() == "silent"
+    with pytest.raises(RefusedError, match="Revoke it first"):
+        forget_collector(server.database, "lab", "pi")
+    revoke_collector(server.database, "lab", "pi")
+    assert state() == "revoked"
+    forget_collector(server.database, "lab", "pi")
+    assert list_collectors(server.database, "lab") == []
 
 
 def test_a_batch_that_the_server_turns_down_is_kept_and_holds_nothing_up(server, start, board):
@@ -233,8 +265,7 @@ def test_the_home_of_a_released_pi_opens_whole_and_uploads(server, settings):
         assert (opened.backlog, opened.dropped, list(collector.wanted)) == (4, 7, ["a", "b"])
         collector.uplink.exchange()
         assert (opened.backlog, opened._database.execute("PRAGMA user_version").fetchone()) == (0, (2,))
-    scans = server.rows("SELECT id, time_s, rssi FROM scans WHERE device = 'pi' ORDER BY seq")
-    assert [(name, time_s, json.loads(rssi)) for name, time_s, rssi in scans] == [
+    assert [(row.id, row.time_s, row.scan.rssi) for row in server.scans()] == [
         (f"old-{n}-0", 1_790_000_010 + n, {"a": -60 - n, "b": -70}) for n in range(3)
     ]
     assert server.rows("SELECT time_s, rssi FROM readings") == [(1_790_000_020, -55)]
@@ -250,10 +281,9 @@ def test_a_spool_of_a_later_format_is_refused_and_left_alone(tmp_path):
     assert (tmp_path / "spool.db").read_bytes() == before
 
 
-def test_ages_outlast_a_restart_and_a_crowded_scan_keeps_the_sites_anchors(server, settings, board, monkeypatch):
+def test_ages_outlast_a_restart_and_a_crowded_scan_keeps_the_sites_anchors(server, settings, board):
     server.listen_for(anchors=["fresh", "cached"])
-    enrolment, sent, send = server.enrol(settings), [], Client.send
-    monkeypatch.setattr(Client, "send", lambda client, site, scans: sent.extend(scans) or send(client, site, scans))
+    enrolment = server.enrol(settings)
     with closing(Spool(enrolment.spool_path(settings))) as opened:
         collector = Collector(settings, enrolment, opened)
         collector.uplink.orders = Orders(anchors=("fresh", "cached"), discover=True)
@@ -262,8 +292,8 @@ def test_ages_outlast_a_restart_and_a_crowded_scan_keeps_the_sites_anchors(serve
         collector.store(board.boot, collector.batches(sweeps, clock.uptime_s()))
     with closing(Spool(enrolment.spool_path(settings))) as opened:
         Collector(settings, enrolment, opened).uplink.exchange()
-    assert [scan.age_s for scan in sent] == [{"cached": 9.0}] * 3
-    stored = [json.loads(rssi) for (rssi,) in server.rows("SELECT rssi FROM scans")]
+    assert [row.scan.age_s for row in server.scans()] == [{"cached": 9.0}] * 3
+    stored = [row.scan.rssi for row in server.scans()]
     assert [(len(rssi), rssi["fresh"], rssi["cached"]) for rssi in stored] == [(2000, -95, -96)] * 3
 
 
@@ -299,7 +329,7 @@ def test_a_carried_collector_keeps_new_steady_senders_only_while_it_is_told_to_l
     enrolment = server.enrol(settings)
 
     def stored_after_a_minute(minutes):
-        discover_for(server.settings, "lab", minutes)
+        change_site(server.settings, "lab", lambda site: replace(site, discover_until_s=time.time() + 60 * minutes))
         with enrolment.client() as client:
             eventually(lambda: client.orders("lab").orders.discover == bool(minutes))
         server.database.execute("DELETE FROM scans")
@@ -310,7 +340,7 @@ def test_a_carried_collector_keeps_new_steady_senders_only_while_it_is_told_to_l
             heard = [Heard(now_s, sender, -60) for sender in ("ibeacon:a", "lamp", f"passer-{second // 20}")]
             collector.store(board.boot, collector.batches([*heard, Sweep(now_s, {"router": -50})], now_s + 1))
         collector.uplink.exchange()
-        return {anchor for (rssi,) in server.rows("SELECT rssi FROM scans") for anchor in json.loads(rssi)}
+        return {anchor for row in server.scans() for anchor in row.scan.rssi}
 
     with closing(Spool(enrolment.spool_path(settings), 256)) as opened:
         collector = Collector(settings, enrolment, opened)

@@ -24,13 +24,14 @@ import pytest
 
 from radiofix import Client, UnreachableError
 from radiofix.client.pinning import new_code
-from radiofix.collectors.upload.enrolment import redeem_code
+from radiofix.collectors.upload.enrolment import load_enrolment, redeem_code
 from radiofix.db.connections import connect
+from radiofix.errors import ApiError
 from radiofix.runtime.ports import claim_port
-from radiofix.serving.http.access import REMEMBER_S
 from radiofix.settings import Settings
 from radiofix.simulation.bluez import Advert, StandInBlueZ
 from radiofix.store.collectors import add_invitation
+from radiofix.store.live.packing import unpack_scan
 from radiofix.store.sites import Site, create_site
 from radiofix.types.scans import anchor_id
 
@@ -132,7 +133,7 @@ def test_a_carried_pi_goes_from_an_empty_site_to_a_live_position(platform, air, 
     anchors = [f"ibeacon:{UUID(int=7)}:1:{minor}" for minor in range(4)]
     assert surveyed == {"visits": [f"{x},{y}" for x, y in POINTS], "anchors": anchors, "unsent": 0}
     assert platform.run("train", "carried", "--model", "wknn")["promoted"]
-    assert len(json.loads((platform.path / "sites/carried/dataset.json").read_text())["tracks"]) == len(POINTS)
+    assert len(platform.run("datasets", "carried", "--tracks")) == len(POINTS)
     assert "cannot be undone" in pi.run("survey", "--undo", status=1)["error"]
 
     with running(pi, "collect"):
@@ -141,10 +142,11 @@ def test_a_carried_pi_goes_from_an_empty_site_to_a_live_position(platform, air, 
     assert (status["name"], status["backlog"], status["problems"]) == ("cart", 0, [])
     assert status["readings_per_s"] > 1 and abs(status["clock_offset_s"]) < 5
     stored = rows(platform, "SELECT rssi FROM scans WHERE site = 'carried'")
-    assert {anchor for (rssi,) in stored for anchor in json.loads(rssi)} == set(anchors)
+    assert {anchor for (rssi,) in stored for anchor in unpack_scan(rssi, 0).rssi} == set(anchors)
 
     platform.run("collectors", "carried", "--revoke", "cart")
-    time.sleep(REMEMBER_S)
+    with load_enrolment(Settings(pi.path)).client() as client, pytest.raises(ApiError, match="revoked"):
+        eventually(lambda: not client.orders("carried"))  # a worker remembers a token for a moment
     checks = {check["name"]: check for check in pi.run("doctor", "--seconds=0.5", status=1)["checks"]}
     assert checks["server"]["result"] == "failed" and "Enrol again" in checks["server"]["detail"]
 

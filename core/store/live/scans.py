@@ -105,6 +105,12 @@ def latest_scans(
     return _rows(database, condition, site, device, until_s, count)[::-1]
 
 
+def first_times_s(database: Database, site: str, devices: Iterable[str]) -> list[float | None]:
+    """The time of each device's oldest stored scan."""
+    found = database.each(f"SELECT min(time_s) FROM scans WHERE {_OF_DEVICE}", [(site, device) for device in devices])
+    return [rows[0][0] for rows in found]
+
+
 def scans_with_truth(database: Database, site: str, after_seq: int, limit: int = 1 << 62) -> list[ScanRow]:
     return _rows(database, "site = ? AND truth IS NOT NULL AND seq > ? ORDER BY seq LIMIT ?", site, after_seq, limit)
 
