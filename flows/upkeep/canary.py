@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from radiofix.db.connections import opened
 from radiofix.flows.training.gate import MAX_LATENCY_MS
 from radiofix.flows.training.registry import Registry
 from radiofix.flows.upkeep.live import Live, recent_scans
@@ -29,7 +30,11 @@ _LIMITS = {
 def judge_canary(registry: Registry) -> CanaryReport | None:
     """None with no canary, no champion or no recent scans."""
     site, champion = registry.config, registry.champion()
-    if site.canary is None or champion is None or (live := recent_scans(registry.settings, site)) is None:
+    if site.canary is None or champion is None:
+        return None
+    with opened(registry.settings) as database:
+        live = recent_scans(database, site)
+    if live is None:
         return None
     rows = np.sort(np.argsort(live.arrival)[-SAMPLE:])
     (new, new_estimates), (old, old_estimates) = (
