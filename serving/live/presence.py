@@ -20,6 +20,7 @@ from radiofix.types.presence import Arrival, Changes, Event, Presence
 from radiofix.types.sites import Site
 
 DEVICES_AT_ONCE, TURN_S = 100, 0.02  # the most that one transaction takes, so that the API never waits long to write
+_FOLLOWERS = ""  # no device's name. They all lock it, so that one at a time numbers events and zones.
 
 
 def follow_devices(database: Database, site: Site, running_s: float = math.inf) -> None:
@@ -33,8 +34,9 @@ def follow_devices(database: Database, site: Site, running_s: float = math.inf) 
         return
     follower = _Follower(database, site, now_s, joined_until_s(database, site.name, now_s), silent_s)
     while waiting:
-        with transaction(database, site.name):
-            del waiting[: follower.follow_some(waiting[:DEVICES_AT_ONCE])]
+        names = waiting[:DEVICES_AT_ONCE]
+        with transaction(database, site.name, devices=[(site.name, name) for name in (_FOLLOWERS, *names)]):
+            del waiting[: follower.follow_some(names)]
         time.sleep(0.01)  # SQLite's lock has no queue, so other writers need a gap to get it
 
 

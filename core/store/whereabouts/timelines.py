@@ -103,7 +103,7 @@ def span_record(span: Span) -> Record:
 
 
 def add_ended(database: Database, site: str, device: str, changes: Changes) -> None:
-    """The stays and spans that have ended. Call it in a transaction that holds the site."""
+    """The stays and spans that have ended. Only one transaction at a time may do this for a site."""
     left = [event for event in changes.events if event.event == "leave"]
     numbers = {zone: _zone_number(database, site, zone) for zone in dict.fromkeys(event.zone for event in left)}
     stays = [
