@@ -6,30 +6,29 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from radiofix.db.connections import Database, connect, opened
 from radiofix.serving.champions import Champions
+from radiofix.serving.housekeeping import catch_up, tidy_sites
 from radiofix.serving.http.access import Access
 from radiofix.serving.http.limits import MAX_EXPORTS, MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
 from radiofix.serving.live.background import Background, keep_running
 from radiofix.serving.live.changes import Changes, ValkeyChanges
 from radiofix.serving.live.latest import LatestPositions
-from radiofix.serving.monitoring import log
 from radiofix.serving.positioning.batch import MAX_WAITING, OVERLOADED, Batcher
 from radiofix.serving.positioning.join import Joiner
 from radiofix.serving.positioning.locating.batches import Locating
 from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry, Registry
 from radiofix.settings import Settings
-from radiofix.store.live.retention import expire
-from radiofix.store.sites import Site, all_sites
+from radiofix.store.sites import Site
 from radiofix.types.devices import Device
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 STREAM_POLL_S = 0.5
-EXPIRE_S = 3600.0
 
 
 class Worker:
@@ -58,7 +57,9 @@ class Worker:
         self._closing = threading.Event()
         self.champions.start()
         self._background = Background(settings, lambda job: self.writer.submit(joiner.record, [job]).result())
-        keep_running(settings, "Retention", self._expire, self._closing)
+        bundled = registry.champions() if isinstance(registry, FolderRegistry) else {}
+        keep_running(settings, "Retention", partial(tidy_sites, bundled), self._closing)
+        keep_running(settings, "Catching up", partial(catch_up, self.champions, self._place_again), self._closing)
 
     async def read(
         self,
@@ -113,14 +114,5 @@ class Worker:
         for database in (self._reading, self.recorder.database):
             database.close()
 
-    def _expire(self, database: Database, closing: threading.Event) -> None:
-        """Here, so that scans expire wherever they are stored: under `serve` and in a Bento too."""
-        bundled = self.registry.champions() if isinstance(self.registry, FolderRegistry) else {}
-        while not closing.is_set():
-            sites = {name: Site(name=name) for name in bundled} | {site.name: site for site in all_sites(database)}
-            for site in sites.values():
-                try:
-                    expire(database, site)
-                except Exception:  # one site's trouble must not end the others' turn
-                    log.exception("Old scans could not be removed", extra={"fields": {"site": site.name}})
-            closing.wait(EXPIRE_S)
+    def _place_again(self, site: str, seqs: list[int]) -> None:
+        self.writer.submit(self.recorder.place_again, site, seqs).result()

@@ -56,6 +56,9 @@ class Database(Transactional, Protocol):
     def scrub(self) -> None:
         """Leave as little as can be of deleted rows."""
 
+    def shrink(self) -> None:
+        """Give the room of deleted rows back to the disk, as far as that holds up no writer."""
+
     def close(self) -> None: ...
 
 

@@ -18,6 +18,7 @@ from radiofix.store.files import check_format
 
 Result = TypeVar("Result")
 MAX_DEVICE_LOCKS = 200  # in one transaction; by default the server has room for 6,400 in all
+REWRITE_ROWS = 5_000
 _LOCK = "SELECT count(pg_advisory_xact_lock{}(hashtextextended(name, 0))) FROM unnest(?::text[]) name"
 # A machine that vanishes is given up on within seconds: by this end, and by the server, which then frees its locks.
 PATIENCE = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
@@ -99,6 +100,13 @@ class Postgres:
 
     def scrub(self) -> None:
         """Deleted rows stay in PostgreSQL's files until its own vacuum and later writes have reused their space."""
+
+    def shrink(self) -> None:
+        """Rewriting a table shuts everyone out, so only one that is nearly empty is rewritten."""
+        for table in ("scans", "readings", "devices"):
+            self.execute(f"VACUUM {table}")
+            if not self.execute(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {REWRITE_ROWS}").fetchall():
+                self.execute(f"VACUUM (FULL, SKIP_LOCKED) {table}")
 
     def close(self) -> None:
         self._connection.close()

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from radiofix.store.files import check_format
 
 BUSY_S = 30  # how long a write waits for another
 SCRUB_S = 120.0
+SHRINK_PAGES, REWRITE_PAGES = 500, 25_000  # moved at a time; and the most that are worth rewriting all at once
 
 
 class Sqlite(sqlite3.Connection):
@@ -21,7 +23,9 @@ class Sqlite(sqlite3.Connection):
         super().__init__(path, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
         self._newest_format = newest_format
         check_format(self.format_version(), path, newest_format)
-        self.executescript(f"PRAGMA page_size = {page_bytes}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        if not self.format_version():  # these hold only for a file without tables
+            self.executescript(f"PRAGMA page_size = {page_bytes}; PRAGMA auto_vacuum = INCREMENTAL")
+        self.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
 
     def format_version(self) -> int:
         return int(self.execute("PRAGMA user_version").fetchone()[0])
@@ -36,14 +40,28 @@ class Sqlite(sqlite3.Connection):
     def each(self, query: str, rows: Sequence[Sequence[object]]) -> list[list[Any]]:
         return [self.execute(query, values).fetchall() for values in rows]
 
-    def scrub(self) -> None:
+    def scrub(self, patience_s: float = SCRUB_S) -> None:
         """Emptying the log shuts out writers while it waits for readers, so it is tried in short turns."""
-        deadline = time.monotonic() + SCRUB_S
+        deadline = time.monotonic() + patience_s
         self.execute("PRAGMA busy_timeout = 20")
         try:
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)")  # does most of the copying, and holds nobody up
             while self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 if time.monotonic() > deadline:
                     raise sqlite3.OperationalError("a long read, such as a backup's, holds a log that may have copies")
                 time.sleep(0.2)
         finally:
             self.execute(f"PRAGMA busy_timeout = {1000 * BUSY_S}")
+
+    def shrink(self) -> None:
+        def pages(name: str) -> int:
+            return int(self.execute(f"PRAGMA {name}").fetchone()[0])
+
+        if pages("auto_vacuum"):
+            for _ in range(0, pages("freelist_count"), SHRINK_PAGES):
+                self.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")
+                time.sleep(0.005)  # the lock has no queue, so other writers need a gap to get it
+        elif pages("page_count") - pages("freelist_count") < REWRITE_PAGES:  # a file that format 1 made
+            self.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+        with suppress(sqlite3.OperationalError):
+            self.scrub(patience_s=2.0)

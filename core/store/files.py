@@ -86,14 +86,14 @@ def on_disk(path: Stored) -> Iterator[Path]:
         yield Path(scratch) / path.name
 
 
-def files_under(path: Stored) -> list[str]:
+def files_under(path: Stored, drafts: bool = False) -> list[str]:
     """The names, relative to `path`, of the whole files in it at any depth. A file has the one name ""."""
     if isinstance(path, Path):
         base, found = str(path), [str(file) for file in (path, *path.rglob("*")) if file.is_file()]
     else:
         base, found = path.path, path.fs.find(path.path)
     names = (name.removeprefix(base).lstrip("/") for name in found if not name.endswith("/"))
-    return sorted(name for name in names if DRAFT not in name)
+    return sorted(name for name in names if drafts or DRAFT not in name)
 
 
 def copy_file(source: Stored, target: Stored) -> None:

@@ -4,6 +4,7 @@ import base64
 import difflib
 import secrets
 from collections.abc import Callable
+from functools import lru_cache
 
 import msgspec
 
@@ -102,8 +103,14 @@ def signing_secret(database: Database, name: str, renew: bool = False) -> str:
 
 def _site(database: Database, name: str, stored: bytes) -> Site:
     rows = database.execute("SELECT zone FROM zones WHERE site = ? ORDER BY place", (name,))
-    zones = tuple(msgspec.json.decode(zone, type=Zone) for (zone,) in rows)
+    zones = tuple(_zone(zone) for (zone,) in rows)
     return msgspec.structs.replace(msgspec.convert({**msgspec.json.decode(stored), "name": name}, Site), zones=zones)
+
+
+@lru_cache(20_000)
+def _zone(stored: bytes) -> Zone:
+    """Servers read every site each second, and checking an outline takes far longer than reading it."""
+    return msgspec.json.decode(stored, type=Zone)
 
 
 def _write(database: Database, site: Site, before: Site | None) -> None:

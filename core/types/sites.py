@@ -35,6 +35,7 @@ class Site(msgspec.Struct, frozen=True):
     webhook: Url = ""  # told of drift and of retraining
     keep_scans_days: Positive = 30.0  # from receipt
     keep_stays_days: Positive = 365.0  # likewise; with the coarse positions that reports are made of
+    disk_budget_gb: Positive = 50.0  # for archived scans and readings: 30 days of about a thousand WiFi devices
     keep_versions: Annotated[int, msgspec.Meta(ge=2)] = 10
     keep_runs_days: Positive = 90.0  # of runs that made no version
     references: dict[str, tuple[float, ...]] = msgspec.field(default_factory=dict)  # devices that stand at known places

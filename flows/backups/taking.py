@@ -16,6 +16,7 @@ from radiofix.runtime.framework_databases import mlflow_uri
 from radiofix.runtime.frameworks import has_prefect, open_mlflow
 from radiofix.runtime.mlflow_tables import copy_mlflow, one_moment
 from radiofix.settings import Settings
+from radiofix.store.archive.catalogue import archive_lock
 from radiofix.store.files import Stored, copy_file, copy_files, files_under, storage_root, write_document
 from radiofix.store.sites import site_names
 
@@ -41,7 +42,7 @@ def _fill(settings: Settings, copy: Settings) -> Contents:
     open_mlflow(copy)  # makes its tables
     if not settings.mlflow_url:
         open_mlflow(settings)
-    with lock(settings, "pruning"):  # nothing else removes what a version needs
+    with lock(settings, "pruning"), archive_lock(settings):  # so that no file which the tables name is removed
         created_s = time.time()
         # First, so that a survey which they mark as taken in is in the datasets.
         rows = copy_tables(settings, copy, lambda table: table != "journal")

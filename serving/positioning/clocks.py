@@ -16,6 +16,7 @@ from msgspec.structs import replace
 SLACK_S = 1.0  # a clock that seems off by less may only be the network's delay
 DEVICE_LAG_S = 10.0  # a WiFi scan takes seconds, so a device with this lag is still taken at its word
 RECEIVER_LAG_S = 3.0  # less, since its readings must fall into the same bins as the other receivers'
+STALL_S = 5.0  # a request may take this long to arrive, as while its sender's radio scans
 PACE = 0.3  # a clock that keeps time advances between two requests as the server's does, within this share
 STEADY_STEPS, STEADY_S = 2, 1.0  # for so many requests in a row, and for so long
 GAP_S = 120.0  # two missed scans of a throttled phone; past it, earlier times are no longer moved
@@ -91,10 +92,11 @@ def _stretches(times_s: Sequence[float]) -> list[Sequence[int]]:
 
 
 def _stated_offset_s(clock: Clock, behind_s: float) -> float:
-    """The offset in use is kept where it will do, so that the network's jitter does not reach the times."""
-    for offset_s in (0.0, clock.offset_s):
-        if abs(behind_s - offset_s) <= SLACK_S:
-            return offset_s
+    """The offset in use is kept where it will do, so that a request that is held up on its way moves no times."""
+    if abs(behind_s) <= SLACK_S:
+        return 0.0
+    if clock.on_time and -SLACK_S <= behind_s - clock.offset_s <= STALL_S:
+        return clock.offset_s
     return round(behind_s, 3)
 
 
@@ -119,8 +121,9 @@ def _inferred(
 
     if delay_s < 0:  # it is further ahead than was thought
         ahead = replace(fresh, offset_s=offset_for(lag_s))
-        # If these would land among the earlier ones, it did not jump: those were a backlog, and are placed too late.
-        if since_s and oldest_s + ahead.offset_s < clock.newest_s + clock.offset_s:
+        # After a backlog, or if these would land among the earlier ones, it did not jump: those are placed too late.
+        overlaps = oldest_s + ahead.offset_s < clock.newest_s + clock.offset_s
+        if since_s and (overlaps or not clock.on_time):
             return replace(ahead, doubt_since_s=since_s), Shift(since_s, ahead.offset_s - clock.offset_s)
         return ahead, None
 

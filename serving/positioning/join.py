@@ -9,20 +9,22 @@ from itertools import compress
 from radiofix.db.connections import Database
 from radiofix.serving.champions import Champion
 from radiofix.serving.positioning.clocks import RECEIVER_LAG_S, SLACK_S, correct, pack_clock, unpack_clock
-from radiofix.serving.positioning.record import Recorder, Stored
+from radiofix.serving.positioning.place import ModelOf, Stored, reach_s
+from radiofix.serving.positioning.record import Recorder
+from radiofix.store.archive.compaction import bring_back
 from radiofix.store.live import scans
 from radiofix.store.live.devices import Device, DeviceKey, read_devices, save_devices
 from radiofix.store.live.packing import pack_scan, pack_truth
 from radiofix.store.live.readings import (
     NewReading,
-    ReadingRow,
     Receiver,
     add_readings,
-    readings_between,
+    recent_readings,
     save_receivers,
     shift_readings,
     site_receivers,
 )
+from radiofix.store.live.rows import ReadingRow
 from radiofix.types.binning import DEFAULT_BIN_S, bin_start_s, medians
 from radiofix.types.scans import Reading, ReadingsReply, Scan, anchor_id, unix_seconds
 
@@ -57,19 +59,19 @@ class Joiner:
     def record(self, jobs: Sequence[ReadingsJob]) -> list[ReadingsReply]:
         """One commit for all the requests. It holds their whole sites, as correcting a receiver reaches every tag."""
         touched: Touched = defaultdict(list)
-        with self.recorder.writing({job.site for job in jobs}, touched.keys(), whole_sites=True) as champions:
-            replies = [self._store(job, touched) for job in jobs]
+        with self.recorder.writing({job.site for job in jobs}, touched.keys(), whole_sites=True) as model_of:
+            replies = [self._store(job, touched, model_of) for job in jobs]
             received_s, devices = max(job.received_s for job in jobs), read_devices(self.database, touched)
             changed: list[Stored] = []
             for key, times_s in touched.items():
-                tag = _Tag(self.database, key, champions[key[0]], received_s)
+                tag = _Tag(self.database, key, model_of(*key), received_s)
                 changed += tag.join(times_s)
                 devices[key] = tag.with_latest(devices[key])
             save_devices(self.database, devices)
-            self.recorder.place(changed, champions)
+            self.recorder.placer.place(changed, model_of, devices)
         return replies
 
-    def _store(self, job: ReadingsJob, touched: Touched) -> ReadingsReply:
+    def _store(self, job: ReadingsJob, touched: Touched, model_of: ModelOf) -> ReadingsReply:
         receivers = [anchor_id(reading.heard_by) for reading in job.readings]
         rows = [
             NewReading(
@@ -79,7 +81,7 @@ class Joiner:
                 one.device,
                 round(time_s, 3),
                 one.time_known,
-                job.received_s,
+                round(job.received_s, 3),
                 one.rssi,
                 pack_truth(one.truth),
             )
@@ -87,11 +89,24 @@ class Joiner:
                 job.readings, receivers, self._times_s(job, receivers, touched), strict=True
             )
         ]
+        self._bring_back(job.site, rows, model_of)
         new = list(compress(rows, add_readings(self.database, rows)))
         for row in new:
             if row.time_known:
                 touched[job.site, row.device].append(row.time_s)
         return ReadingsReply(len(new), len(rows) - len(new))
+
+    def _bring_back(self, site: str, rows: list[NewReading], model_of: ModelOf) -> None:
+        """Late or repeated readings are handled as any others, once the archived rows around them are here again."""
+        times_s: Touched = defaultdict(list)
+        for row in rows:
+            times_s[site, row.device].append(row.time_s)
+        for key, device in read_devices(self.database, times_s).items():
+            champion = model_of(*key)
+            bin_s = champion.locator.card.bin_s if champion else DEFAULT_BIN_S
+            if late_s := [time_s for time_s in times_s[key] if device.may_have_archived(time_s - bin_s - SLACK_S)]:
+                bring_back(self.database, site, "readings", key[1], late_s, bin_s + 2 * SLACK_S)
+                bring_back(self.database, site, "scans", key[1], late_s, reach_s(champion))
 
     def _times_s(self, job: ReadingsJob, receivers: list[str], touched: Touched) -> list[float]:
         """On the server's clock. A receiver whose clock turns out to be wrong has its earlier readings moved too."""
@@ -124,9 +139,10 @@ class _Tag:
     def __init__(self, database: Database, key: DeviceKey, champion: Champion | None, received_s: float) -> None:
         self.database, self.key, self.received_s = database, key, received_s
         card = champion.locator.card if champion else None
-        self.bin_s, self.history_s, self.window = (
-            (card.bin_s, card.history_s, card.window) if card else (DEFAULT_BIN_S, 0.0, 1)
-        )
+        self.bin_s = card.bin_s if card else DEFAULT_BIN_S
+        # A scan reaches the later ones through their windows, and through whether the tag counts as standing still.
+        self.history_s = max(card.history_s if card else 0.0, 2 * SETTLE_S)
+        self.window = max(card.window, math.ceil(2 * SETTLE_S / self.bin_s)) if card else 1
 
     def join(self, times_s: list[float]) -> list[Stored]:
         """Bring the scans in line with the readings at these times. Gives the scans that need a position."""
@@ -139,9 +155,10 @@ class _Tag:
     def with_latest(self, device: Device) -> Device:
         """Its scans are now no one token's own."""
         device = device._replace(received_s=self.received_s, sender=None)
-        if not (newest := scans.latest_scans(self.database, *self.key, 1, self.received_s + 2 * SLACK_S)):
+        if not (newest := scans.recent_scans(self.database, *self.key, 1, self.received_s + 2 * SLACK_S)):
             return device
         [latest] = newest
+        device = device._replace(heard_s=latest.bin_s and min(latest.time_s + latest.bin_s, self.received_s))
         if latest.bin_s is not None:
             since_s = latest.time_s - max(SETTLE_S, 2 * self.bin_s)
             recent = scans.joined_scans(self.database, *self.key, since_s, latest.time_s)
@@ -159,7 +176,7 @@ class _Tag:
 
     def _readings(self, start_s: float, bin_s: float) -> list[ReadingRow]:
         # Times are whole milliseconds, give or take the rounding of a correction.
-        return readings_between(self.database, *self.key, start_s - 0.0005, start_s + bin_s - 0.0005)
+        return recent_readings(self.database, *self.key, start_s - 0.0005, start_s + bin_s - 0.0005)
 
     def _join_bin(self, start_s: float) -> None:
         """The scan is replaced, not updated, since workers cache its readings by its `seq`."""

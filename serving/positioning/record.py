@@ -1,31 +1,26 @@
-"""Stateful positions: scans are stored, then located from what is stored.
-
-A position depends on the database alone, so restarts, model swaps, late scans and other workers cannot change it.
-"""
+"""`/scans`: the scans get their times on the server's clock, are stored, and are then located from what is stored."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, groupby
+from functools import cache
+from itertools import chain
 
 import numpy as np
 
 from radiofix.db.connections import Database, transaction
-from radiofix.models.inference.card import Card
-from radiofix.models.inference.locator import BATCH
-from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion, Champions
 from radiofix.serving.live.changes import Changes
 from radiofix.serving.positioning.clocks import DEVICE_LAG_S, SLACK_S, Shift, correct, pack_clock, unpack_clock
-from radiofix.serving.positioning.row_cache import RowCache
+from radiofix.serving.positioning.place import ModelOf, Placer, Stored, reach_s
+from radiofix.store.archive.compaction import bring_back
 from radiofix.store.live import scans as store
 from radiofix.store.live.devices import Device, DeviceKey, read_devices, save_devices
-from radiofix.store.live.packing import pack_position, pack_scan, pack_truth, unpack_position
-from radiofix.store.live.scans import NewScan, ScanRow, Window
-from radiofix.types.scans import DeviceScan, Position, Scan, ScansReply, unix_seconds
+from radiofix.store.live.packing import pack_scan, pack_truth, unpack_position
+from radiofix.store.live.scans import NewScan
+from radiofix.types.scans import DeviceScan, Position, ScansReply, unix_seconds
 
-Serving = dict[str, Champion | None]  # by site
 RELOCATED = 200  # of the scans that a corrected clock moves; the later ones had all their window among these already
 
 
@@ -38,66 +33,45 @@ class ScansJob:
     sender: str | None = None  # the id of a token that may not read positions: it is told only of its own scans
 
 
-@dataclass(slots=True)
-class Stored:
-    seq: int
-    site: str
-    device: str
-    time_s: float
-    scan: Scan
-
-    @classmethod
-    def of(cls, site: str, row: ScanRow) -> "Stored":
-        return cls(row.seq, site, row.device, row.time_s, row.scan)
-
-
 class Recorder:
     """Owns one connection, and is called from one thread."""
 
     def __init__(self, database: Database, champions: Champions, changes: Changes | None = None) -> None:
         self.database, self.champions, self._changes = database, champions, changes or Changes()
-        self._cache = RowCache()
+        self.placer = Placer(database)
 
     def record(self, jobs: Sequence[ScansJob]) -> list[ScansReply]:
         """One commit, and so one disk flush, for all the requests."""
         keys = {(job.site, scan.device) for job in jobs for scan in job.scans}
         # Training takes truth in by `seq`, so a site's rows with truth must be committed in that order.
         has_truth = any(scan.truth for job in jobs for scan in job.scans)
-        with self.writing({job.site for job in jobs}, keys, whole_sites=has_truth) as champions:
+        with self.writing({job.site for job in jobs}, keys, whole_sites=has_truth) as model_of:
             devices = read_devices(self.database, keys)
             sent, moved = self._timed(jobs, devices)
+            self._bring_back(chain(*sent), devices, model_of)
             new = self._insert(jobs, sent, devices)
             save_devices(self.database, devices)
-            positions = self.place(moved + new, champions)
-            return [self._reply(*pair, positions, devices, champions) for pair in zip(jobs, sent, strict=True)]
+            self.placer.place(moved + new, model_of, devices)
+            return [self._reply(*pair, devices, model_of) for pair in zip(jobs, sent, strict=True)]
+
+    def place_again(self, site: str, seqs: Collection[int]) -> None:
+        """For scans that were stored before the site's model had loaded."""
+        keys: set[DeviceKey] = set()
+        with self.writing([site], keys, whole_sites=True) as model_of:
+            scans = [Stored.of(site, row) for row in store.scans_by_seq(self.database, seqs)]
+            keys.update((site, scan.device) for scan in scans)
+            self.placer.place(scans, model_of, read_devices(self.database, keys))
 
     @contextmanager
-    def writing(self, sites: Collection[str], devices: Collection[DeviceKey], whole_sites: bool) -> Iterator[Serving]:
-        """A transaction for what these devices sent, with the model that each site has throughout it."""
+    def writing(self, sites: Collection[str], devices: Collection[DeviceKey], whole_sites: bool) -> Iterator[ModelOf]:
+        """A transaction for what these devices sent. Each of them keeps one model throughout it."""
         try:
             with transaction(self.database, *sites, devices=() if whole_sites else devices):
-                yield {site: self.champions.get(site) for site in sites}
+                yield cache(self.champions.for_device)
         except BaseException:
-            self._cache.clear()  # the numbers of scans that were rolled back will be given out again
+            self.placer.cache.clear()  # the numbers of scans that were rolled back will be given out again
             raise
         self._changes.announce(devices)
-
-    def place(self, scans: list[Stored], champions: Serving) -> dict[int, Position]:
-        """Locate stored scans, and store their positions."""
-        positions = {scan.seq: Position(status="no_model") for scan in scans if not champions[scan.site]}
-        waiting = [(scan, champion) for scan in scans if (champion := champions[scan.site])]
-        waiting.sort(key=lambda pair: pair[0].site)
-        for start in range(0, len(waiting), BATCH):  # the windows of a whole backlog would not fit in memory
-            part = waiting[start : start + BATCH]
-            windows = store.windows(self.database, [_window_key(scan, model.locator.card) for scan, model in part])
-            for _, group in groupby(zip(part, windows, strict=True), key=lambda item: item[0][0].site):
-                pairs, of_site = zip(*group, strict=True)
-                located = [scan for scan, _ in pairs]
-                positions.update(
-                    zip([scan.seq for scan in located], self._locate(pairs[0][1], located, of_site), strict=True)
-                )
-        store.set_positions(self.database, [(pack_position(position), seq) for seq, position in positions.items()])
-        return positions
 
     def _timed(
         self, jobs: Sequence[ScansJob], devices: dict[DeviceKey, Device]
@@ -128,9 +102,18 @@ class Recorder:
 
     def _shift(self, key: DeviceKey, shift: Shift, devices: dict[DeviceKey, Device]) -> list[Stored]:
         rows = store.shift_scans(self.database, *key, *shift)
-        for latest in store.latest_scans(self.database, *key, 1):
+        for latest in store.recent_scans(self.database, *key, 1):
             devices[key] = devices[key]._replace(seq=latest.seq, seen_s=latest.time_s)
         return [Stored.of(key[0], row) for row in rows[:RELOCATED]]
+
+    def _bring_back(self, sent: Iterable[Stored], devices: dict[DeviceKey, Device], model_of: ModelOf) -> None:
+        """A late or repeated scan is handled as any other, once the archived scans around it are in the database."""
+        late_s: dict[DeviceKey, list[float]] = defaultdict(list)
+        for one in sent:
+            if devices[one.site, one.device].may_have_archived(one.time_s - 2 * SLACK_S):
+                late_s[one.site, one.device].append(one.time_s)
+        for (site, device), times_s in late_s.items():
+            bring_back(self.database, site, "scans", device, times_s, reach_s(model_of(site, device)))
 
     def _insert(
         self, jobs: Sequence[ScansJob], sent: list[list[Stored]], devices: dict[DeviceKey, Device]
@@ -158,25 +141,25 @@ class Recorder:
         return [one for _, _, one in flat if one.seq]
 
     def _reply(
-        self,
-        job: ScansJob,
-        sent: list[Stored],
-        positions: dict[int, Position],
-        devices: dict[DeviceKey, Device],
-        champions: Serving,
+        self, job: ScansJob, sent: list[Stored], devices: dict[DeviceKey, Device], model_of: ModelOf
     ) -> ScansReply:
-        champion, answers = champions[job.site], []
+        answers = []
         for scan, one in zip(job.scans, sent, strict=True):
-            device = devices[job.site, one.device]
-            own_from = 0 if job.sender is None else _own_from(device, job.sender)
+            own_from = 0 if job.sender is None else _own_from(devices[job.site, one.device], job.sender)
+            champion = model_of(job.site, one.device)
             if not one.seq:
                 answers.append(self._first_answer(job.site, scan, own_from, champion))
-            elif own_from and champion:
-                answers.append(self._from_own_scans(champion, one, own_from) or positions[one.seq])
+            elif own_from and champion and any(seq < own_from for seq, _ in one.window):
+                # Its stored position would give away where another sender's scans put the device.
+                own = [(seq, time_s) for seq, time_s in one.window if seq >= own_from or seq == one.seq]
+                answers += self.placer.estimate(champion, [one], [own]).positions()
             else:
-                answers.append(positions[one.seq])
+                answers.append(one.position)
         accepted = sum(one.seq > 0 for one in sent)
-        return ScansReply(accepted, len(sent) - accepted, champion.model if champion else None, answers)
+        models = {champion.model for one in sent if (champion := model_of(job.site, one.device))}
+        if len(models) != 1:  # where a canary splits the request, each position says its own
+            models = {champion.model} if (champion := self.champions.get(job.site)) else set()
+        return ScansReply(accepted, len(sent) - accepted, next(iter(models), None), answers)
 
     def _first_answer(self, site: str, scan: DeviceScan, own_from: int, champion: Champion | None) -> Position:
         """To a repeated id. Whoever only guesses at another sender's id learns nothing of where the device was."""
@@ -185,27 +168,8 @@ class Recorder:
             return unpack_position(first.position)
         if champion is None:
             return Position(status="no_model")
-        zero = np.zeros(1, int)
-        return champion.locator.estimate(champion.locator.encode([scan.rssi]), np.zeros(1), zero, zero).positions()[0]
-
-    def _from_own_scans(self, champion: Champion, scan: Stored, own_from: int) -> Position | None:
-        """If the scan's window holds another sender's scans, which its stored position would give away."""
-        [window] = store.windows(self.database, [_window_key(scan, champion.locator.card)])
-        own = [(seq, time_s) for seq, time_s in window if seq >= own_from or seq == scan.seq]
-        return self._locate(champion, [scan], [own])[0] if len(own) < len(window) else None
-
-    def _locate(self, champion: Champion, scans: list[Stored], windows: Sequence[Window]) -> list[Position]:
-        site, locator, card = champion.site, champion.locator, champion.locator.card
-        seqs, time_s = zip(*chain.from_iterable(map(reversed, windows)), strict=True)
-        missing = self._cache.missing(site, locator.encode, seqs)
-        heard = {one.seq: one.scan for one in scans if one.seq in missing}
-        heard |= {row.seq: row.scan for row in store.scans_by_seq(self.database, missing - heard.keys())}
-        self._cache.add(heard, locator.encode([scan.rssi for scan in heard.values()]))
-        # The oldest scan of a full window is in no later one.
-        rssi_dbm = self._cache.take(seqs, spent=[window[-1][0] for window in windows if len(window) == card.window])
-        monitoring.positions(site).inc(len(scans))
-        edges = np.cumsum([0, *map(len, windows)])
-        return locator.estimate(rssi_dbm, np.array(time_s), edges[:-1], edges[1:] - 1).positions()
+        codes, zero = champion.locator.encode([scan.rssi], [scan.age_s]), np.zeros(1, int)
+        return champion.locator.estimate(codes, np.zeros(1), zero, zero).positions()[0]
 
 
 def _with_scan(device: Device, scan: Stored, job: ScansJob) -> Device:
@@ -213,13 +177,9 @@ def _with_scan(device: Device, scan: Stored, job: ScansJob) -> Device:
     is_latest = scan.time_s >= device.seen_s or device.seen_s > job.received_s + 60 * SLACK_S
     seq, seen_s = (scan.seq, scan.time_s) if is_latest else (device.seq, device.seen_s)
     sender_seq = device.sender_seq if job.sender == device.sender or not device.seq else scan.seq
-    return Device(seq, seen_s, job.received_s, device.clock, job.sender, sender_seq)
+    return Device(seq, seen_s, job.received_s, device.clock, job.sender, sender_seq, None, device.archived_s)
 
 
 def _own_from(device: Device, sender: str) -> int:
     """The `seq` from which all the device's scans are this sender's; 0 if they always were."""
     return device.sender_seq if device.sender == sender else 1 << 62
-
-
-def _window_key(scan: Stored, card: Card) -> tuple[str, str, float, float, int, int]:
-    return scan.site, scan.device, scan.time_s - card.history_s - 1, scan.time_s, scan.seq, card.window

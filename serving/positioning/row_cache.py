@@ -1,35 +1,36 @@
-"""Stored scans as their site's model reads them, by `seq`. All sites share one budget, and a miss only costs a read."""
+"""Stored scans as a model reads them, by `seq`. All models share one budget, and a miss only costs a read."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from itertools import count
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from radiofix.models.inference.encoding import ScanEncoder
-
 MAX_BYTES = 256 << 20
-ENTRY_BYTES = 170  # Python's own share of each row
+ENTRY_BYTES = 220  # Python's own share of each row
 
 
 class RowCache:
     def __init__(self) -> None:
-        self._rows: OrderedDict[int, bytes] = OrderedDict()
-        self._encoders: dict[str, ScanEncoder] = {}
-        self._bytes = 0
+        self._rows: OrderedDict[int, tuple[int, bytes]] = OrderedDict()  # each with the number of its model
+        self._numbers: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+        self._counter, self._bytes = count(), 0
 
-    def missing(self, site: str, encoder: ScanEncoder, seqs: Iterable[int]) -> set[int]:
-        if self._encoders.setdefault(site, encoder) is not encoder:  # a new model has other columns
-            self.clear()
-            self._encoders[site] = encoder
-        return {seq for seq in seqs if seq not in self._rows}
+    def missing(self, model: object, seqs: Iterable[int]) -> set[int]:
+        number, find, absent = self._number(model), self._rows.get, (-1, b"")
+        return {seq for seq in seqs if find(seq, absent)[0] != number}
 
-    def add(self, seqs: Iterable[int], rows: np.ndarray) -> None:
-        self._rows.update(zip(seqs, map(np.ndarray.tobytes, rows), strict=True))
+    def add(self, model: object, seqs: Iterable[int], rows: np.ndarray) -> None:
+        number = self._number(model)
+        for seq, row in zip(seqs, rows, strict=True):
+            self._drop(seq)
+            self._rows[seq] = number, row.tobytes()
         self._bytes += rows.nbytes + ENTRY_BYTES * len(rows)
 
     def take(self, seqs: Sequence[int], spent: Iterable[int]) -> np.ndarray:
-        """The rows [N, A] of `seqs`. Then those in `spent` go, and the oldest while there are too many."""
-        rows = np.frombuffer(b"".join(map(self._rows.__getitem__, seqs)), np.float32).reshape(len(seqs), -1)
+        """The rows [N, D] of `seqs`. Then those in `spent` go, and the oldest while there are too many."""
+        rows = np.frombuffer(b"".join([self._rows[seq][1] for seq in seqs]), np.float32).reshape(len(seqs), -1)
         for seq in spent:
             self._drop(seq)
         while self._bytes > MAX_BYTES:
@@ -37,8 +38,11 @@ class RowCache:
         return rows
 
     def clear(self) -> None:
-        self._rows, self._encoders, self._bytes = OrderedDict(), {}, 0
+        self._rows, self._bytes = OrderedDict(), 0
+
+    def _number(self, model: object) -> int:
+        return self._numbers.setdefault(model, next(self._counter))
 
     def _drop(self, seq: int) -> None:
-        if (row := self._rows.pop(seq, None)) is not None:
-            self._bytes -= len(row) + ENTRY_BYTES
+        if (entry := self._rows.pop(seq, None)) is not None:
+            self._bytes -= len(entry[1]) + ENTRY_BYTES

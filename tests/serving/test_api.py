@@ -45,7 +45,9 @@ def test_sites_share_a_cache_that_keeps_one_window_a_device_at_most(
     api.promote(office_model(), 1, "empty")
     answers = [xyz(api("scans", {"scans": [scan]}, site=site))[0] for scan in scans for site in ("office", "empty")]
     assert np.abs(answers - located(api, scans).repeat(2, axis=0)).max() < 1e-3
-    assert len(api.worker.recorder._cache._rows) == (budget_bytes and 2 * (Locator(office_model()).card.window - 1))
+    assert len(api.worker.recorder.placer.cache._rows) == (
+        budget_bytes and 2 * (Locator(office_model()).card.window - 1)
+    )
 
 
 def test_scans_out_of_order_are_answered_in_the_order_sent(api, scans):
@@ -189,3 +191,48 @@ def test_endless_unknown_anchors_change_nothing_and_are_not_remembered(api, scan
         < 1e-3
     )
     assert len(api.worker.champions.get("office").locator.encode._spellings) < 150
+
+
+def test_ages_and_steps_reach_the_model_as_they_do_in_locate(api, start_api, scans):
+    walked = [scan | {"moved_m": [1.0, 0.25], "age_s": {next(iter(scan["rssi"])): 20}} for scan in scans]
+    workers = [api, start_api()]
+    answers = np.array([xyz(workers[n // 3 % 2]("scans", {"scans": [scan]}))[0] for n, scan in enumerate(walked)])
+    assert np.abs(answers - located(api, walked)).max() < 1e-3 < np.abs(answers - located(api, scans)).max()
+
+
+def test_a_parked_device_is_held_still_whichever_worker_answers(api, start_api, scans):
+    parked = [{"device": "pump", "time": 1.7e9 + n, "rssi": scans[0]["rssi"]} for n in range(40)]
+    workers = [api, start_api()]
+    singly = [workers[n % 2]("scans", {"scans": [scan]}).json()["positions"][0] for n, scan in enumerate(parked)]
+    at_once = api("scans", {"scans": [scan | {"device": "twin"} for scan in parked]}).json()["positions"]
+    assert [at["moving"] for at in singly] == [at["moving"] for at in at_once] and singly[-1]["moving"] is False
+    assert singly[-1]["x"] == pytest.approx(at_once[-1]["x"], abs=1e-3)
+
+
+def test_scans_that_came_before_the_model_had_loaded_get_their_positions(api, scans, office_model, eventually):
+    api("scans", {"scans": scans[:5]}, site="empty")
+    api.promote(office_model(), 1, "empty")
+    eventually(lambda: api("devices/cart/history", site="empty").json()["positions"][0]["status"] == "ok")
+    assert np.abs(xyz(api("devices/cart/history", site="empty")) - located(api, scans[:5])).max() < 1e-3
+
+
+def test_a_collector_token_learns_nothing_of_where_another_senders_scans_were(api, scans):
+    own, other, guess = api.token(Role.COLLECTOR), api.token(Role.COLLECTOR), {**scans[29], "id": "s9"}
+    first = xyz(api("scans", {"scans": scans[:10]}, token=own))
+    assert np.abs(first - located(api, scans[:10])).max() < 1e-3
+    assert np.array_equal(xyz(api("scans", {"scans": [guess]}, token=own)), first[9:])
+    for scan in (guess, {**guess, "id": "new", "time": scans[10]["time"]}):
+        assert np.abs(xyz(api("scans", {"scans": [scan]}, token=other)) - located(api, [scan])).max() < 1e-3
+
+
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", "9999-01-01T00:00:00"])
+def test_a_date_out_of_range_is_refused_as_a_number_is(api, time):
+    reading = {"receiver": "r", "device": "d", "rssi": -50, "time": time}
+    for path, body in (
+        ("scans", {"scans": [{"device": "d", "rssi": {}, "time": time}]}),
+        ("scans", {"scans": [], "sent": time}),
+        ("readings", {"readings": [reading]}),
+        ("locate", {"tracks": [{"scans": [{"rssi": {}, "time": time}]}]}),
+    ):
+        reply = api(path, body)
+        assert reply.status_code == 422 and "1970 and 2286" in reply.json()["detail"]

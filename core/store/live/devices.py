@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from radiofix.db.connections import Database, upsert
 from radiofix.store.live.packing import to_position
-from radiofix.store.live.scans import ScanRow
+from radiofix.store.live.rows import ScanRow
 from radiofix.types.scans import DevicePosition
 from radiofix.types.sites import Site
 
@@ -21,6 +21,11 @@ class Device(NamedTuple):
     clock: bytes | None = None
     sender: str | None = None  # the token that has sent all its scans,
     sender_seq: int = 0  # from this one on
+    heard_s: float | None = None  # for a tag, the end of its newest bin, which may be too empty to be shown
+    archived_s: float | None = None  # the time of its newest scan or reading that has been archived
+
+    def may_have_archived(self, since_s: float) -> bool:
+        return self.archived_s is not None and self.archived_s >= since_s
 
 
 class Latest(NamedTuple):
@@ -55,7 +60,12 @@ def recent_devices(database: Database, site: str, limit: int = 1 << 62, since_s:
 
 
 def latest_rows(database: Database, site: str, devices: Iterable[str] | None = None) -> list[Latest]:
-    return list(map(Latest._make, _with_scans(database, "s.device, s.time_s, s.position, d.seen_s", site, devices)))
+    return list(
+        map(
+            Latest._make,
+            _with_scans(database, "s.device, s.time_s, s.position, coalesce(d.heard_s, d.seen_s)", site, devices),
+        )
+    )
 
 
 def latest_scan_rows(database: Database, site: str, devices: Iterable[str] | None = None) -> list[ScanRow]:

@@ -1,12 +1,16 @@
 """Where devices were: one device's every position, or a whole site's, thinned evenly."""
 
 import math
+from collections.abc import Iterator
+from itertools import chain, starmap
 from typing import NamedTuple
 
 import msgspec
 
 from radiofix.db.connections import Database
-from radiofix.store.live.packing import to_position, unpack_position
+from radiofix.store.archive.catalogue import Archive, archives_between
+from radiofix.store.archive.reading import again_if_replaced
+from radiofix.store.live.packing import to_position
 from radiofix.types.scans import DevicePosition
 
 MIN_STEP_S = 1.0
@@ -34,6 +38,7 @@ class Fix(msgspec.Struct, gc=False):
     zone: str | None
     radius_m: float | None
     building: str | None
+    zones: tuple[str, ...]
 
 
 class Replay(msgspec.Struct):
@@ -51,32 +56,72 @@ class Page(NamedTuple):
     earlier: Key | None  # if the limit cut off earlier ones, the `before` that gives them
 
 
+@again_if_replaced
 def past_positions(
     database: Database, site: str, device: str, since_s: float, until_s: float, limit: int, before: Key | None = None
 ) -> Page:
     """The device's latest `limit` positions between two times."""
-    last_s, last_seq = min(before or (math.inf, 0), (until_s, 1 << 62))
+    last = min(before or (math.inf, 0), (until_s, 1 << 62))
     rows = database.execute(
-        "SELECT time_s, seq, position FROM scans WHERE site = ?1 AND device = ?2 AND time_s BETWEEN ?3 AND ?4"
+        "SELECT time_s, seq, bin_s, position FROM scans WHERE site = ?1 AND device = ?2 AND time_s BETWEEN ?3 AND ?4"
         " AND (time_s < ?4 OR seq < ?5) ORDER BY time_s DESC, seq DESC LIMIT ?6",
-        (site, device, since_s, last_s, last_seq, limit + 1),
+        (site, device, since_s, *last, limit + 1),
     ).fetchall()
-    positions = [to_position(device, time_s, packed) for time_s, _, packed in reversed(rows[:limit])]
-    return Page(positions, tuple(rows[limit - 1][:2]) if len(rows) > limit else None)
+    # By time, and then `seq`; a joined scan by its time alone, since a late reading gives it a new `seq`.
+    found = {(time_s, 0 if bin_s else seq): to_position(device, time_s, packed) for time_s, seq, bin_s, packed in rows}
+    archives = archives_between(database, site, "scans", since_s, last[0], device)
+    for archive in reversed(archives):  # what was written later counts
+        if len(found) <= limit or archive.last_s >= sorted(found)[-limit - 1][0]:
+            for key, position in _archived_positions(database, archive, device, since_s, last[0]):
+                if key < last:
+                    found.setdefault(key, position)
+    keys = sorted(key for key in found if key < last)
+    return Page([found[key] for key in keys[-limit:]], keys[-limit] if len(keys) > limit else None)
 
 
+def _archived_positions(
+    database: Database, archive: Archive, device: str, since_s: float, until_s: float
+) -> Iterator[tuple[Key, DevicePosition]]:
+    from radiofix.store.archive import parquet
+
+    table = parquet.read_table(archive.path(database.settings), device, parquet.HISTORY_NAMES)
+    table = parquet.between(table, [(since_s, until_s)])
+    return zip(parquet.history_keys(table), parquet.to_positions(table), strict=True)
+
+
+@again_if_replaced
 def sample_history(
     database: Database, site: str, since_s: float, until_s: float, limit: int, after: str = ""
 ) -> Replay:
-    """At a cost that does not grow with how much is stored."""
+    """Each device's last position in each step."""
     query = "SELECT device FROM devices WHERE site = ? AND seen_s >= ? AND device > ? ORDER BY device"
     names = [name for (name,) in database.execute(query, (site, since_s, after))]
     count = len(names)
     steps = max(1, min(limit // max(count, 1), math.ceil((until_s - since_s) / MIN_STEP_S), MAX_STEPS))
     replay = Replay((until_s - since_s) / steps, {}, max(count - limit, 0), names[limit - 1] if count > limit else None)
     rows = database.execute(_SAMPLES, (steps, site, since_s, limit, since_s, replay.step_s, after)).fetchall()
-    for device, time_s, text in sorted(rows, key=lambda row: row[1]):
-        if (at := unpack_position(text)).status == "ok":
-            fix = Fix(time_s, at.x, at.y, at.floor, at.zone, at.radius_m, at.building)
-            replay.devices.setdefault(device, []).append(fix)
+    last: dict[tuple[str, int], DevicePosition] = {}
+    archived = _archived_samples(database, site, names[:limit], since_s, replay.step_s, steps)
+    for at in chain(archived, starmap(to_position, rows)):
+        key = at.device, math.ceil((at.time - since_s) / replay.step_s)
+        if key not in last or at.time >= last[key].time:
+            last[key] = at
+    for at in sorted(last.values(), key=lambda at: at.time):
+        if at.status == "ok":
+            fix = Fix(at.time, at.x, at.y, at.floor, at.zone, at.radius_m, at.building, at.zones)
+            replay.devices.setdefault(at.device, []).append(fix)
     return replay
+
+
+def _archived_samples(
+    database: Database, site: str, devices: list[str], since_s: float, step_s: float, steps: int
+) -> Iterator[DevicePosition]:
+    """Of each file, the last in each step; unless an earlier call has given a later one."""
+    archives = archives_between(database, site, "scans", since_s, since_s + steps * step_s)
+    if archives and devices:
+        from radiofix.store.archive import parquet
+
+        newest_s = parquet.no_samples(len(devices), steps)
+        for archive in sorted(archives, key=lambda archive: -archive.last_s):
+            path = archive.path(database.settings)
+            yield from parquet.to_positions(parquet.later_samples(path, devices, since_s, step_s, newest_s))

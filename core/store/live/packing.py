@@ -2,6 +2,7 @@
 
 from array import array
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -13,7 +14,9 @@ JSON_START = b"{"  # of a row that format 1 wrote. Those are left as they are, s
 Signals = dict[str, float | None]
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
-_POSITION_FIELDS = Position.__struct_fields__  # stored in this order, so a new field goes last
+# They are stored in this order, so a new one goes last. Degrees follow from the site's tie as it is when asked.
+_POSITION_FIELDS = tuple(name for name in Position.__struct_fields__ if name not in ("latitude", "longitude"))
+_stored_values = attrgetter(*_POSITION_FIELDS)
 
 
 def pack_scan(scan: Scan) -> bytes:
@@ -46,12 +49,13 @@ def pack_truth(truth: Truth | None) -> bytes | None:
 
 
 def pack_position(position: Position) -> bytes:
-    return _encode(msgspec.structs.astuple(position))
+    return _encode(_stored_values(position))
 
 
 def position_fields(packed: bytes) -> dict[str, Any]:
     if packed.startswith(JSON_START):
-        return msgspec.json.decode(packed)
+        fields = msgspec.json.decode(packed)
+        return fields | {"zones": [fields["zone"]] if fields.get("zone") else []}
     return dict(zip(_POSITION_FIELDS, _decode(packed), strict=False))  # an older row has fewer
 
 

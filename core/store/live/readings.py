@@ -5,26 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from radiofix.db.connections import Database, upsert
-from radiofix.types.scans import Truth
-
-
-class ReadingRow(NamedTuple):
-    seq: int
-    device: str
-    id: str | None
-    time_s: float
-    received_s: float
-    receiver: str
-    rssi: float
-    truth: bytes | None
-    time_known: bool
-
-    @property
-    def known_truth(self) -> Truth:
-        return msgspec.json.decode(self.truth or b"{}", type=Truth)
+from radiofix.store.archive.reading import archived_rows, merged
+from radiofix.store.live.rows import ReadingRow
 
 
 class NewReading(NamedTuple):
@@ -63,14 +46,21 @@ def shift_readings(
 ) -> list[tuple[str, float]]:
     """Move the times of what the receiver has sent since then. Gives the device and new time of each."""
     query = (
-        "UPDATE readings INDEXED BY readings_by_receipt SET time_s = time_s + ?"
+        "UPDATE readings INDEXED BY readings_by_receipt SET time_s = time_s + ?, archived = NULL"
         " WHERE site = ? AND received_s >= ? AND receiver = ? AND time_known RETURNING device, time_s"
     )
-    return database.execute(query, (by_s, site, received_since_s, receiver)).fetchall()
+    return database.execute(query, (by_s, site, received_since_s - 0.001, receiver)).fetchall()
 
 
 def readings_between(database: Database, site: str, device: str, since_s: float, until_s: float) -> list[ReadingRow]:
     """Those with a known time, oldest first."""
+    recent = recent_readings(database, site, device, since_s, until_s)
+    archived = archived_rows(database, site, "readings", device, [(since_s, until_s)])
+    return merged((row for row in archived if row.time_known), recent)
+
+
+def recent_readings(database: Database, site: str, device: str, since_s: float, until_s: float) -> list[ReadingRow]:
+    """As `readings_between`, from the database alone."""
     condition = "site = ? AND device = ? AND time_s BETWEEN ? AND ? AND time_known ORDER BY time_s, seq"
     return _rows(database, condition, site, device, since_s, until_s)
 

@@ -1,16 +1,24 @@
 """Where a device was is personal data: it expires, and can be exported and erased."""
 
+import logging
+import math
+import secrets
 import time
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
 from radiofix.db.connections import Database, among, transaction
-from radiofix.store.live import readings, scans
+from radiofix.store.archive.catalogue import archive_lock, archives_between
+from radiofix.store.archive.compaction import RECENT_S, compact, finish_compacting
+from radiofix.store.archive.reading import archived_rows, merged
+from radiofix.store.archive.removal import erase_archived, expire_archived, keep_to_budget
 from radiofix.store.live.packing import unpack_position
-from radiofix.store.live.readings import ReadingRow
-from radiofix.store.live.scans import ScanRow
-from radiofix.store.live.truth import Source, taken_up_to
+from radiofix.store.live.rows import ROW_TYPES, SOURCES, ReadingRow, ScanRow, Source
+from radiofix.store.live.truth import taken_up_to
+from radiofix.store.outbox import ALERTS, enqueue
 from radiofix.store.refused import erase_refused, expire_refused, refused_rows
 from radiofix.store.sites import change_site, find_site
 from radiofix.store.visits import device_visits, erase_visits, expire_visits, visits_to_ingest
@@ -35,10 +43,10 @@ class Removed(msgspec.Struct, frozen=True):
 
 def export_device(database: Database, site: str, device: str) -> Iterator[list[Record]]:
     """Everything stored of a device, a page at a time. No read stays open between pages."""
-    for rows in _pages(database, "scans", scans.COLUMNS, site, device):
-        yield [_scan_record(ScanRow._make(row)) for row in rows]
-    for rows in _pages(database, "readings", readings.COLUMNS, site, device):
-        yield [_reading_record(ReadingRow._make(row)) for row in rows]
+    for rows in _all_rows(database, site, "scans", device):
+        yield list(map(_scan_record, rows))
+    for rows in _all_rows(database, site, "readings", device):
+        yield list(map(_reading_record, rows))
     for rows in _pages(database, "events", "time_s, received_s, event, zone, dwell_s", site, device):
         yield [
             dict(zip(("kind", "time", "received", "event", "zone", "dwell"), ("event", *row), strict=True))
@@ -56,9 +64,12 @@ def export_device(database: Database, site: str, device: str) -> Iterator[list[R
 
 def erase_device(database: Database, site: str, device: str) -> Removed:
     """In SQLite the bytes are overwritten, in the database and in its log."""
-    scan_count, reading_count, _ = (
-        remove_rows(database, site, table, "device = ?", device) for table in ("scans", "readings", "events")
-    )
+    with archive_lock(database.settings):
+        finish_compacting(database, site)
+        counts = erase_archived(database, site, device)
+        for source in SOURCES:
+            counts[source] += remove_rows(database, site, source, "device = ?", device)
+    remove_rows(database, site, "events", "device = ?", device)
     with transaction(database, site):
         visits = erase_visits(database, site, device)
         erase_whereabouts(database, site, device)
@@ -68,7 +79,7 @@ def erase_device(database: Database, site: str, device: str) -> Removed:
     if (found := find_site(database, site)) and found.without_device(device) != found:
         change_site(database.settings, site, lambda stored: stored.without_device(device))
     database.scrub()
-    return Removed(scan_count, reading_count, visits)
+    return Removed(counts["scans"], counts["readings"], visits)
 
 
 def expire(database: Database, site: Site) -> Removed:
@@ -76,11 +87,13 @@ def expire(database: Database, site: Site) -> Removed:
     name, before_s = site.name, time.time() - site.keep_scans_days * DAY_S
     needed_s = min((one.visit.start_s for one in visits_to_ingest(database, name)), default=1e99)
 
-    def remove_old(table: Source) -> int:
+    counts = expire_archived(database, name, before_s, needed_s)
+    if over := keep_to_budget(database, site, needed_s):
+        _tell_of_budget(database, site, over)
+    for source in SOURCES:
         condition = "received_s < ? AND time_s < ? AND (truth IS NULL OR seq <= ?)"
-        return remove_rows(database, name, table, condition, before_s, needed_s, taken_up_to(database, name, table))
-
-    scan_count, reading_count = remove_old("scans"), remove_old("readings")
+        taken = taken_up_to(database, name, source)
+        counts[source] += over[source] + remove_rows(database, name, source, condition, before_s, needed_s, taken)
     remove_rows(database, name, "events", "received_s < ?", before_s)
     expire_whereabouts(database, site)
     expire_refused(database.settings, name, before_s)
@@ -88,22 +101,68 @@ def expire(database: Database, site: Site) -> Removed:
         database.execute("DELETE FROM learning_tags WHERE site = ? AND until_s < ?", (name, time.time()))
         database.execute("DELETE FROM receivers WHERE site = ? AND received_s < ?", (name, before_s))
         database.execute("DELETE FROM outbox WHERE site = ? AND created_s < ?", (name, before_s))
-        return Removed(scan_count, reading_count, expire_visits(database, name, before_s))
+        return Removed(counts["scans"], counts["readings"], expire_visits(database, name, before_s))
+
+
+def tidy(database: Database, site: Site, now: bool = False) -> Removed:
+    """Expire, and archive what is no longer recent. `now` archives all that it can, and gives the room back."""
+    removed = expire(database, site)
+    compact(database, site, time.time() - (0 if now else RECENT_S))
+    if now:
+        database.shrink()
+    return removed
 
 
 def remove_rows(database: Database, site: str, table: str, condition: str, *values: object) -> int:
-    """The rows are found before the write lock is taken, and go a few at a time."""
+    """The rows are found before the write lock is taken, and go a few at a time. Archived ones are not counted."""
+    marked = "archived" if table in SOURCES else "NULL"
     index = f" INDEXED BY {table}_by_receipt" if condition.startswith("received_s") else ""
     query, count = f"SELECT seq FROM {table}{index} WHERE site = ? AND {condition} LIMIT {CHUNK}", 0
     while seqs := [seq for (seq,) in database.execute(query, (site, *values)).fetchall()]:
         with transaction(database, site):
-            gone = database.execute(f"DELETE FROM {table} WHERE seq {among(seqs)} RETURNING device, seq").fetchall()
+            gone = database.execute(
+                f"DELETE FROM {table} WHERE seq {among(seqs)} RETURNING device, seq, {marked}"
+            ).fetchall()
             if table == "scans":
                 query_latest = "DELETE FROM devices WHERE site = ? AND device = ? AND seq = ?"
-                database.executemany(query_latest, [(site, *row) for row in gone])
-        count += len(gone)
+                database.executemany(query_latest, [(site, device, seq) for device, seq, _ in gone])
+        count += sum(not archived for *_, archived in gone)
         time.sleep(0.01)  # SQLite's lock has no queue, so other writers need a gap to get it
     return count
+
+
+def _tell_of_budget(database: Database, site: Site, dropped: Counter[str]) -> None:
+    text = (
+        f"{site.name} is over its disk budget of {site.disk_budget_gb:g} GB, so its oldest {dropped['scans']:,} scans"
+        f" and {dropped['readings']:,} readings are removed early. Raise disk_budget_gb, or lower keep_scans_days."
+    )
+    logging.getLogger("radiofix").warning("%s", text)
+    if site.webhook:
+        alert = {
+            "site": site.name,
+            "event": "disk budget",
+            "text": text,
+            "time": time.time(),
+            "id": secrets.token_hex(8),
+        }
+        enqueue(database, site.name, ALERTS, alert, message_id=str(alert["id"]))
+
+
+def _all_rows(database: Database, site: str, source: Source, device: str) -> Iterator[list[Any]]:
+    """By time, a file or a chunk at a time. Each step looks in the database and then in the archive."""
+    kind, since_s = ROW_TYPES[source], -1e99
+    query = f"SELECT {', '.join(kind._fields)} FROM {source} WHERE site = ? AND device = ? AND time_s BETWEEN ? AND ?"
+    ends = f"SELECT time_s FROM {source} WHERE site = ? AND device = ? AND time_s >= ? ORDER BY time_s LIMIT 1 OFFSET ?"
+    while since_s < 1e99:
+        ends_s = [time_s for (time_s,) in database.execute(ends, (site, device, since_s, CHUNK))]
+        ends_s += [one.last_s for one in archives_between(database, site, source, since_s, 1e99, device)]
+        until_s = min(ends_s, default=1e99)
+        recent: list[Any] = list(
+            map(kind._make, database.execute(f"{query} ORDER BY time_s, seq", (site, device, since_s, until_s)))
+        )
+        if rows := merged(archived_rows(database, site, source, device, [(since_s, until_s)]), recent):
+            yield rows
+        since_s = math.nextafter(until_s, math.inf)
 
 
 def _pages(database: Database, table: str, columns: str, site: str, device: str) -> Iterator[list[tuple]]:

@@ -3,33 +3,13 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from radiofix.db.connections import Database, among
-from radiofix.store.live.packing import unpack_scan
-from radiofix.types.scans import LATEST_TIME_S, Scan, Truth
+from radiofix.store.archive.catalogue import archives_between
+from radiofix.store.archive.reading import again_if_replaced, archived_rows, device_rows, merged
+from radiofix.store.live.rows import ScanRow
+from radiofix.types.scans import LATEST_TIME_S
 
 Window = list[tuple[int, float]]  # the `seq` and time of its scans, newest first
-
-
-class ScanRow(NamedTuple):
-    seq: int
-    device: str
-    id: str | None
-    time_s: float
-    received_s: float
-    rssi: bytes  # packed, as the position is
-    truth: bytes | None
-    position: bytes
-    bin_s: float | None  # the width of its bin, if it was joined from readings
-
-    @property
-    def scan(self) -> Scan:
-        return unpack_scan(self.rssi, self.time_s)
-
-    @property
-    def known_truth(self) -> Truth:
-        return msgspec.json.decode(self.truth or b"{}", type=Truth)
 
 
 class NewScan(NamedTuple):
@@ -63,9 +43,19 @@ def add_scans(database: Database, scans: Sequence[NewScan]) -> list[int | None]:
     return [found[0][0] if found else None for found in database.each(_INSERT, scans)]
 
 
-def set_positions(database: Database, positions: Iterable[tuple[bytes, int]]) -> None:
-    """Pairs of a packed position and its scan's `seq`."""
-    database.executemany("UPDATE scans SET position = ? WHERE seq = ?", positions)
+def set_positions(database: Database, positions: Iterable[tuple[bytes, bytes | None, int]]) -> None:
+    """Each is a packed position, the state of stillness after it, and the scan's `seq`."""
+    database.executemany("UPDATE scans SET position = ?, stillness = ?, archived = NULL WHERE seq = ?", positions)
+
+
+def stillness_states(database: Database, seqs: Collection[int]) -> dict[int, bytes]:
+    return dict(database.execute(f"SELECT seq, stillness FROM scans WHERE seq {among(seqs)}")) if seqs else {}
+
+
+def scans_with_position(database: Database, site: str, position: bytes, received_since_s: float) -> list[int]:
+    """Their `seq`, by time."""
+    query = "SELECT seq FROM scans INDEXED BY scans_by_receipt WHERE site = ? AND received_s >= ? AND position = ?"
+    return [seq for (seq,) in database.execute(f"{query} ORDER BY time_s", (site, received_since_s, position))]
 
 
 def shift_scans(database: Database, site: str, device: str, received_since_s: float, by_s: float) -> list[ScanRow]:
@@ -90,25 +80,48 @@ def scan_by_id(database: Database, site: str, device: str, scan_id: str) -> Scan
     return next(iter(_rows(database, f"{_OF_DEVICE} AND id = ?", site, device, scan_id)), None)
 
 
-def scans_between(database: Database, site: str, device: str, since_s: float, until_s: float) -> list[ScanRow]:
-    """Oldest first."""
-    return _rows(
-        database, f"{_OF_DEVICE} AND time_s BETWEEN ? AND ? ORDER BY time_s, seq", site, device, since_s, until_s
-    )
+def scans_between(
+    database: Database, site: str, device: str, since_s: float, until_s: float, received_since_s: float = 0.0
+) -> list[ScanRow]:
+    """Oldest first. Whoever needs only recent arrivals says so, and the archive is then left alone."""
+    condition = f"{_OF_DEVICE} AND time_s BETWEEN ? AND ? AND received_s >= ? ORDER BY time_s, seq"
+    recent = _rows(database, condition, site, device, since_s, until_s, received_since_s)
+    archived = archived_rows(database, site, "scans", device, [(since_s, until_s)], received_since_s)
+    return merged((row for row in archived if row.received_s >= received_since_s), recent)
 
 
-def latest_scans(
+@again_if_replaced
+def latest_scans(database: Database, site: str, device: str, count: int) -> list[ScanRow]:
+    """The device's latest, oldest first."""
+    rows = recent_scans(database, site, device, count)
+    archives = archives_between(database, site, "scans", 0.0, LATEST_TIME_S, device)
+    for archive in sorted(archives, key=lambda archive: (archive.last_s, archive.written_s), reverse=True):
+        if len(rows) == count and archive.last_s < rows[0].time_s:
+            break
+        rows = merged(device_rows(database, archive, device, [(0.0, LATEST_TIME_S)], count), rows)[-count:]
+    return rows
+
+
+def recent_scans(
     database: Database, site: str, device: str, count: int, until_s: float = LATEST_TIME_S
 ) -> list[ScanRow]:
-    """The device's latest up to then, oldest first."""
+    """As `latest_scans`, from the database alone, which always has the device's very latest."""
     condition = f"{_OF_DEVICE} AND time_s <= ? ORDER BY time_s DESC, seq DESC LIMIT ?"
     return _rows(database, condition, site, device, until_s, count)[::-1]
 
 
 def first_times_s(database: Database, site: str, devices: Iterable[str]) -> list[float | None]:
-    """The time of each device's oldest stored scan."""
-    found = database.each(f"SELECT min(time_s) FROM scans WHERE {_OF_DEVICE}", [(site, device) for device in devices])
-    return [rows[0][0] for rows in found]
+    """The time of each device's oldest scan."""
+    found = []
+    for device in devices:
+        [oldest_s] = database.execute(f"SELECT min(time_s) FROM scans WHERE {_OF_DEVICE}", (site, device)).fetchone()
+        archives = archives_between(database, site, "scans", 0.0, oldest_s or LATEST_TIME_S, device)
+        for archive in sorted(archives, key=lambda archive: archive.first_s):
+            if row := next(device_rows(database, archive, device, [(0.0, oldest_s or LATEST_TIME_S)]), None):
+                oldest_s = row.time_s
+                break
+        found.append(oldest_s)
+    return found
 
 
 def scans_with_truth(database: Database, site: str, after_seq: int, limit: int = 1 << 62) -> list[ScanRow]:

@@ -1,10 +1,7 @@
 """How far ingest has got with the scans and readings that carry their own truth."""
 
-from typing import Literal
-
 from radiofix.db.connections import Database, upsert
-
-Source = Literal["scans", "readings"]
+from radiofix.store.live.rows import Source
 
 
 def taken_up_to(database: Database, site: str, source: Source) -> int:

@@ -24,6 +24,7 @@ def upgrade() -> None:
     _sites()
     _access()
     _live()
+    _archive()
     _outbox()
     _collectors()
     _installation()
@@ -63,7 +64,7 @@ def _access() -> None:
 
 
 def _live() -> None:
-    _add("devices", received_s=REAL, clock=BYTES, sender=TEXT, sender_seq=NUMBER)
+    _add("devices", received_s=REAL, heard_s=REAL, clock=BYTES, sender=TEXT, sender_seq=NUMBER)
     op.execute("UPDATE devices SET received_s = seen_s, sender_seq = 0")
     table(
         "receivers",
@@ -75,6 +76,21 @@ def _live() -> None:
     for name in ("scans", "readings", "events"):
         index(f"{name}_by_receipt", name, "site received_s")
     index("events_by_device", "events", "site device time_s")
+
+
+def _archive() -> None:
+    table(
+        "archives",
+        "site name",
+        *columns(site=TEXT, source=TEXT, name=TEXT, first_device=TEXT, last_device=TEXT, first_s=REAL, last_s=REAL),
+        *columns(first_received_s=REAL, last_received_s=REAL, row_count=NUMBER, size_bytes=NUMBER, written_s=REAL),
+        *columns(cleared=FLAG),
+    )
+    index("archives_by_time", "archives", "site source last_s")
+    index("archives_to_clear", "archives", "site", "NOT cleared")
+    _add("devices", archived_s=REAL)
+    for name in ("scans", "readings"):
+        _add(name, archived=FLAG)
 
 
 def _outbox() -> None:
