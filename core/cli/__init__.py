@@ -23,7 +23,7 @@ COMMANDS = {
     "mlflow": ("serving.launch.commands", "Start MLflow's UI alone."),
     "prefect": ("serving.launch.commands", "Start Prefect's server alone."),
     "site": ("cli.site", "Create, list and configure sites."),
-    "zone": ("cli.zone", "Draw zones as polygons, or teach them to a tag."),
+    "zone": ("flows.upkeep.learned_zones", "Draw zones as polygons, or teach, rename and forget learned ones."),
     "ingest": ("flows.ingest.commands", "Read, check and store a survey."),
     "train": ("flows.training.commands", "Train and register a model; promote it if the gate passes."),
     "evaluate": ("flows.training.file_commands", "Measure a model's error on surveyed files."),

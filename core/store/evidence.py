@@ -66,6 +66,7 @@ class GateFigures(Struct, frozen=True):
     metrics: dict[str, float]
     percentiles_m: list[float]  # of the error, from 0 to 100; none for a site without coordinates
     cells: list[Cell]  # with the mean error in each, in metres
+    zones: dict[str, dict[str, int]] = {}  # the number of scans by their true zone, and then by the one given
 
 
 class Reason(Struct, frozen=True):

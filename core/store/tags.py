@@ -72,6 +72,16 @@ def set_learning(database: Database, site: str, tag: str, zone: str | None, leng
     return learning_zones(database, site)
 
 
+def relabel_learning(database: Database, site: str, old: str, new: str | None) -> None:
+    """Tags that are learning `old` learn `new` instead, or stop."""
+    if new is None:
+        database.execute("DELETE FROM learning_tags WHERE site = ? AND lower(zone) = lower(?)", (site, old))
+    else:
+        database.execute(
+            "UPDATE learning_tags SET zone = ? WHERE site = ? AND lower(zone) = lower(?)", (new, site, old)
+        )
+
+
 def to_readings(database: Database, site: Site, sightings: Iterable[Sighting]) -> list[Reading]:
     """Held to the rules of `/readings`. Passers-by are other people's data, and are dropped unless the site says."""
     tags, ignored = enrolled_tags(database, site.name), ignored_anchors(database, site.name)

@@ -59,6 +59,13 @@ class Accept(_Order, frozen=True):
     names: Tracks
 
 
+class Relabel(_Order, frozen=True):
+    """As `radiofix zone rename`, or with no `to` as `radiofix zone forget`."""
+
+    zone: Name
+    to: Name | None = None
+
+
 class Train(_Order, frozen=True):
     """As `radiofix train`."""
 
@@ -112,9 +119,9 @@ class Reschedule(_Order, frozen=True):
 
 
 SurveyOrder = Ingest | Preview | Exclude | Accept
-Order = SurveyOrder | Train | Retrain | Promote | Rollback | Canary | Compare | Check | Reschedule
+Order = SurveyOrder | Relabel | Train | Retrain | Promote | Rollback | Canary | Compare | Check | Reschedule
 TRAININGS = (Train, Retrain)
-SLOW_ORDERS = (Ingest, Preview, *TRAININGS)  # each gets a process of its own; the others run in the worker's
+SLOW_ORDERS = (Ingest, Preview, Relabel, *TRAININGS)  # each gets a process of its own; the others run in the worker's
 
 
 class Job(Struct, frozen=True, kw_only=True):

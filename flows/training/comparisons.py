@@ -1,6 +1,7 @@
 """A version's answers on the gate tracks, and what the console and `models` show of them."""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,7 +44,16 @@ class Answers:
         errors = pd.DataFrame({"floor": floor, "x": x_m, "y": y_m, "error_m": error_m}).dropna(subset="error_m")
         percentiles_m = np.percentile(errors["error_m"], range(101)).round(3).tolist() if len(errors) else []
         cells = as_cells(gridded(errors, CELL_M)["error_m"].mean())
-        return GateFigures(self.version, measure(self.estimates, tracks).known(), percentiles_m, list(cells))
+        return GateFigures(
+            self.version, measure(self.estimates, tracks).known(), percentiles_m, list(cells), self._zones()
+        )
+
+    def _zones(self) -> dict[str, dict[str, int]]:
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for true, given in zip(self.tracks.place.tolist(), self.estimates.place.tolist(), strict=True):
+            if zone := self.tracks.places[true].zone:
+                counts[zone][self.estimates.places[given].zone or ""] += 1
+        return {zone: dict(given) for zone, given in counts.items()}
 
 
 def save_comparison(

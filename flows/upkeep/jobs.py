@@ -39,6 +39,10 @@ def _carry_out(registry: Registry, order: jobs.Order, reporter: Reporter) -> str
             from radiofix.flows.upkeep.survey_jobs import carry_out
 
             return carry_out(registry.settings, registry.site, order, reporter)
+        case jobs.Relabel():
+            from radiofix.flows.upkeep.learned_zones import relabel_zone
+
+            return relabel_zone(registry.site, order.zone, order.to).text
         case jobs.Train() | jobs.Retrain():
             return _train(registry, order, reporter)
         case jobs.Reschedule():

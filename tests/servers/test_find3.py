@@ -21,7 +21,7 @@ def test_the_app_learns_rooms_and_is_told_the_right_one(platform, hear, eventual
     platform.run("site", "create", "flat", "--set", "find3=true", "--set", "zone_events=true")
     with closing(connect(Settings(platform.path))) as database:
         token, other = (create_token(database, Role.COLLECTOR, "flat")[0] for _ in range(2))
-    address, clock_ms = f"{platform.urls['api']}/find3/{token}/", count(round(time.time() - 300) * 1000, 3001)
+    address, clock_ms = f"{platform.urls['api']}/find3/{token}/", count(round(time.time() - 400) * 1000, 3001)
 
     def post(room, learning=""):
         *wifi, beacon = hear(room).items()
@@ -30,15 +30,37 @@ def test_the_app_learns_rooms_and_is_told_the_right_one(platform, hear, eventual
         assert app.post(f"{address}/data", json=body).json() == {"success": True, "message": "inserted data"}
         return body
 
+    admin = f"{platform.urls['api']}/find3/{platform.token}/api/v1"
+
+    def rooms_known():
+        return app.get(f"{admin}/efficacy/flat").json().get("efficacy", {}).get("accuracy_breakdown", {})
+
     def socket(token):
         return open_socket(f"{platform.urls['api'].replace('http', 'ws')}/find3/{token}/ws?family=flat&device=phone")
 
-    with httpx.Client() as app, Client(platform.urls["api"], platform.token) as client:
+    with httpx.Client(timeout=60) as app, Client(platform.urls["api"], platform.token) as client:
         for room in ("kitchen", "study", "hall"):
             for _ in range(24):
                 post(room, room)
-        assert platform.run("train", "flat", "--model", "wknn")["promoted"]
-        eventually(lambda: client.locate("flat", []).model)
+        for _ in range(24):
+            post("study", "attic")
+        assert "no model yet" in app.get(f"{admin}/efficacy/flat").json()["message"]
+        platform.run("schedule", "flat", "--cron", "0 3 1 1 *", "--model", "wknn")
+        assert app.get(f"{address}api/v1/calibrate/flat").json()["success"]
+        eventually(lambda: "attic" in rooms_known(), 240)
+        assert app.delete(f"{address}api/v1/location/flat/attic").status_code == 403
+        assert app.delete(f"{admin}/location/flat/Attic").json()["success"]
+        eventually(lambda: rooms_known() == {"kitchen": 1, "study": 1, "hall": 1}, 240)
+        stats = app.get(f"{admin}/efficacy/flat").json()["efficacy"]["confusion_metrics"]["wknn"]["hall"]
+        assert (stats["true_positives"], stats["true_negatives"], stats["false_positives"], stats["mcc"]) == (
+            8,
+            16,
+            0,
+            1,
+        )
+        assert platform.run("zone", "rename", "flat", "hall", "landing")["promoted"]
+        assert rooms_known().keys() == {"kitchen", "study", "landing"}
+        eventually(lambda: (model := client.locate("flat", []).model) and model.version == 3)
         stream = client.stream("flat")
         assert next(stream).device == "phone"
         with socket(token) as own, socket(other) as stranger:
@@ -61,5 +83,5 @@ def test_the_app_learns_rooms_and_is_told_the_right_one(platform, hear, eventual
             return await anext(client.stream("flat", after=entered.id - 1))
 
     assert asyncio.run(first()) == entered
-    assert platform.run("export", "flat", "history", "--out", tmp_path / "history.csv")["n"] == 80
+    assert platform.run("export", "flat", "history", "--out", tmp_path / "history.csv")["n"] == 104
     assert not any(token in path.read_text() for path in (platform.path / "logs").iterdir())
