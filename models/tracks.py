@@ -1,6 +1,6 @@
 """Scans as arrays, and the one rule for which scans make up a window."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -109,6 +109,10 @@ class Tracks:
         return replace(
             self, anchors=tuple(anchors.tolist()), readings=readings.where(is_new | ~np.isin(key, key[is_new]))
         )
+
+    def without_anchors(self, anchors: Collection[str]) -> "Tracks":
+        unwanted = set(anchors)
+        return self.with_anchors([anchor for anchor in self.anchors if anchor not in unwanted])
 
     def with_anchors(self, anchors: Sequence[str]) -> "Tracks":
         """The same scans, heard through exactly these anchors in this order."""

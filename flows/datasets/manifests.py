@@ -8,7 +8,7 @@ sites/SITE/dataset.json           the current one, whole; written last, so an in
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -180,7 +180,12 @@ def accept_tracks(settings: Settings, site: str, names: Sequence[str]) -> tuple[
 
 
 def load_splits(
-    settings: Settings, site: str, dataset: Dataset, successors: Mapping[str, str] | None = None, weigh: bool = True
+    settings: Settings,
+    site: str,
+    dataset: Dataset,
+    successors: Mapping[str, str] | None = None,
+    weigh: bool = True,
+    ignored: Collection[str] = (),
 ) -> Splits:
     """With `weigh`, newer training tracks are repeated, which makes them count for more in every method alike."""
     chosen = [dataset.split(split) for split in ("train", "validation", "gate")]
@@ -196,7 +201,7 @@ def load_splits(
         )
     readings = load_readings(settings, site, [track for tracks in chosen for track in tracks])
     bin_s = choose_bin_s(readings)
-    tracks = to_tracks(readings, bin_s)[0].renamed(successors or {})
+    tracks = to_tracks(readings, bin_s)[0].renamed(successors or {}).without_anchors(ignored)
     split = np.repeat(range(3), [len(tracks) for tracks in chosen])[tracks.track]
     train = tracks.take(split == 0)
     return Splits(

@@ -30,7 +30,7 @@ class Answers:
     @classmethod
     def of(cls, registry: Registry, version: int, readings: pd.DataFrame) -> "Answers":
         locator = registry.locator(version)
-        tracks = to_tracks(readings, locator.card.bin_s)[0]
+        tracks = to_tracks(readings, locator.card.bin_s)[0].without_anchors(registry.ignored_anchors)
         return cls(version, locator, tracks, locator.follow(tracks))
 
     def side(self) -> Side:

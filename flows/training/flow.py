@@ -41,6 +41,7 @@ class Trainer:
     registry: Registry
     dataset: Dataset
     successors: dict[str, str]
+    ignored: tuple[str, ...] = ()  # anchors
     notes: tuple[str, ...] = ()  # of uploads that were refused, or have to wait
 
     @classmethod
@@ -58,18 +59,25 @@ class Trainer:
             notes = uploads.notes
         registry = Registry(settings, site)
         map_survey(settings, site)
-        return cls(registry, current_dataset(settings, site), registry.config.successors, tuple(notes))
+        return cls(
+            registry,
+            current_dataset(settings, site),
+            registry.config.successors,
+            registry.ignored_anchors,
+            tuple(notes),
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
         """Without its splits, which a Dask worker loads for itself."""
-        return Trainer, (self.registry, self.dataset, self.successors)
+        return Trainer, (self.registry, self.dataset, self.successors, self.ignored)
 
     @cached_property
     def splits(self) -> Splits:
-        return step("load", load_splits)(self.registry.settings, self.registry.site, self.dataset, self.successors)
+        settings, site = self.registry.settings, self.registry.site
+        return step("load", load_splits)(settings, site, self.dataset, self.successors, ignored=self.ignored)
 
     def recipe(self, method: str, options: MethodOptions) -> Recipe:
-        return Recipe(self.dataset.hash, self.successors, method, msgspec.structs.asdict(options))
+        return Recipe(self.dataset.hash, self.successors, method, msgspec.structs.asdict(options), self.ignored)
 
     def fit(self, method: str, options: MethodOptions, scratch: Path) -> Fitted:
         splits = self.splits
@@ -144,6 +152,8 @@ def rebuild_flow(site: str, version: int) -> Trained:
     if (original := registry.version(version)).imported:
         raise RefusedError(f"Version {version} was imported. Rebuild it where it was trained, which has its data.")
     recipe = recipe_of(registry, original)
-    trainer = Trainer(registry, load_dataset(registry.settings, site, recipe.dataset), recipe.successors)
+    trainer = Trainer(
+        registry, load_dataset(registry.settings, site, recipe.dataset), recipe.successors, recipe.ignored
+    )
     with training_alone(registry.settings, site):
         return trainer.train(recipe.method, recipe.options)

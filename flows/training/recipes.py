@@ -18,6 +18,7 @@ class Recipe(Stamped, frozen=True):
     successors: dict[str, str]
     method: str
     settings: dict[str, object]  # every option, the seed included
+    ignored: tuple[str, ...] = ()  # anchors that were left out
 
     @property
     def options(self) -> MethodOptions:
@@ -30,6 +31,8 @@ class Recipe(Stamped, frozen=True):
         Stored versions carry digests that were taken with a 1 under this key, which is therefore fixed.
         """
         made_from = {name: getattr(self, name) for name in ("dataset", "successors", "method", "settings")}
+        if self.ignored:
+            made_from["ignored"] = self.ignored
         content = msgspec.json.encode(made_from | {"format_version": 1}, order="sorted")
         return hashlib.sha256(content).hexdigest()[:16]
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from radiofix.db.connections import opened
 from radiofix.db.locks import lock
 from radiofix.errors import NotFoundError, RadiofixError
 from radiofix.registry import version_reader
@@ -18,6 +19,7 @@ from radiofix.registry.versions import FILES, GATE, Version, no_such_version
 from radiofix.runtime.frameworks import CHAMPION, artifacts_folder, open_mlflow
 from radiofix.runtime.outages import raise_outage
 from radiofix.settings import Settings
+from radiofix.store.anchors import ignored_anchors
 from radiofix.store.evidence import Comparison, evidence_path
 from radiofix.store.files import Stored, on_disk, remove_files, stored_at
 from radiofix.store.sites import load_site
@@ -103,6 +105,12 @@ class Registry:
     def config(self) -> Site:
         """As it is now: a setting that changes during a long training must count."""
         return load_site(self.settings, self.site)
+
+    @property
+    def ignored_anchors(self) -> tuple[str, ...]:
+        """Those that are no longer collected, so that no model may rely on them. One with a successor lives on."""
+        with opened(self.settings) as database:
+            return tuple(sorted(ignored_anchors(database, self.site) - set(self.config.successors.values())))
 
     @property
     def name(self) -> str:

@@ -13,6 +13,7 @@ from websockets.sync.client import connect as open_socket
 
 from radiofix import AsyncClient, Client, ZoneEvent
 from radiofix.db.connections import connect
+from radiofix.flows.training.registry import Registry
 from radiofix.settings import Settings
 from radiofix.store.tokens import Role, create_token
 
@@ -58,6 +59,7 @@ def test_the_app_learns_rooms_and_is_told_the_right_one(platform, hear, eventual
             0,
             1,
         )
+        platform.run("discovered", "flat", "--ignore", "Hall")
         assert platform.run("zone", "rename", "flat", "hall", "landing")["promoted"]
         assert rooms_known().keys() == {"kitchen", "study", "landing"}
         eventually(lambda: (model := client.locate("flat", []).model) and model.version == 3)
@@ -77,6 +79,11 @@ def test_the_app_learns_rooms_and_is_told_the_right_one(platform, hear, eventual
             pass
         entered = next(news for news in stream if isinstance(news, ZoneEvent) and news.zone == "kitchen")
         assert entered.event == "enter"
+
+    platform.run("tags", "flat", "--add", "tile:c00000000003")
+    status = platform.run("status", "flat")
+    assert (status["unheard_tags"], status["scans"], status["anchors"]) == (["c0:00:00:00:00:03"], 104, [])
+    assert Registry(Settings(platform.path), "flat").locator(3).card.anchors == ("kitchen", "study")
 
     async def first():
         async with AsyncClient(platform.urls["api"], platform.token) as client:
