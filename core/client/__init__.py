@@ -67,9 +67,12 @@ class Client(_Base):
 
     _transport = httpx.Client
 
-    def locate(self, site: str, tracks: Tracks) -> LocateReply:
-        """One position per track, for its last scan. Nothing is stored. In a DataFrame, each device is a track."""
-        return joined([self._call(one) for one in exchanges.locating(site, tracks)])
+    def locate(self, site: str, tracks: Tracks, *, version: int | None = None, alias: str | None = None) -> LocateReply:
+        """One position per track, for its last scan. Nothing is stored. In a DataFrame, each device is a track.
+
+        The champion answers, unless a `version` or an `alias` is named.
+        """
+        return joined([self._call(one) for one in exchanges.locating(site, tracks, version, alias)])
 
     def send(
         self, site: str, scans: Iterable[DeviceScan] | Frame, *, device: str | None = None, truth: bool = False
@@ -199,8 +202,10 @@ class AsyncClient(_Base):
 
     _transport = httpx.AsyncClient
 
-    async def locate(self, site: str, tracks: Tracks) -> LocateReply:
-        return joined([await self._call(one) for one in exchanges.locating(site, tracks)])
+    async def locate(
+        self, site: str, tracks: Tracks, *, version: int | None = None, alias: str | None = None
+    ) -> LocateReply:
+        return joined([await self._call(one) for one in exchanges.locating(site, tracks, version, alias)])
 
     async def send(
         self, site: str, scans: Iterable[DeviceScan] | Frame, *, device: str | None = None, truth: bool = False

@@ -201,7 +201,7 @@ def joined(replies: Sequence[Reply]) -> Reply:
     return replies[-1]
 
 
-def locating(site: str, tracks: Tracks) -> list[Exchange[LocateReply]]:
+def locating(site: str, tracks: Tracks, version: int | None, alias: str | None) -> list[Exchange[LocateReply]]:
     if isinstance(tracks, Frame):
         grouped: dict[object, list[Scan]] = {}
         for track, scan in frame_scans(tracks, UNNAMED):
@@ -210,7 +210,8 @@ def locating(site: str, tracks: Tracks) -> list[Exchange[LocateReply]]:
             )
         tracks = grouped.values()
     batches = _batches([Track(list(scans)) for scans in tracks], lambda track: sum(map(_size, track.scans)))
-    return [Exchange("POST", site_path(site, "locate"), LocateReply, _locate_body(batch)) for batch in batches]
+    query = {"version": version, "alias": alias}
+    return [Exchange("POST", site_path(site, "locate"), LocateReply, _locate_body(batch), query) for batch in batches]
 
 
 def _locate_body(tracks: list[Track]) -> TrackColumns | LocateRequest:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import msgspec
 from litestar import Litestar, Response, get
+from litestar.response.base import ASGIResponse
 
 from radiofix.serving import monitoring
 from radiofix.serving.http.asgi import Message, Receive, Send
@@ -22,6 +23,7 @@ from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import READERS, Route
 from radiofix.serving.integrations import find3
 from radiofix.serving.routes import ROUTES
+from radiofix.serving.routes.positions import LOADING
 from radiofix.serving.state import Worker
 
 HEALTH_PATHS = ("/readyz", "/livez", "/healthz")  # all that BentoML itself gets to answer
@@ -43,6 +45,8 @@ class Api:
             self._worker.close()
         elif scope["type"] == "websocket":
             await self._litestar(scope, receive, send)
+        elif scope["path"] == "/readyz" and not self._worker.champions.ready:
+            await ASGIResponse(body=LOADING, status_code=503, media_type="text/plain")(scope, receive, send)
         elif scope["path"] in HEALTH_PATHS:
             await self._bentoml(scope, receive, send)
         else:

@@ -1,11 +1,13 @@
 """The busiest routes: signals in, positions out."""
 
+import asyncio
 from collections.abc import Iterable
 
-from litestar.params import JSONBody, RawBody
+from litestar.params import FromQuery, JSONBody, RawBody
 
-from radiofix.errors import InputError
+from radiofix.errors import ApiError, InputError
 from radiofix.serving import monitoring
+from radiofix.serving.champions import Champion
 from radiofix.serving.http.bodies import decode_json
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import JSON, READERS, SENDERS, Route
@@ -14,11 +16,13 @@ from radiofix.serving.positioning.locating.column_tracks import ColumnTracks
 from radiofix.serving.positioning.record import ScansJob
 from radiofix.store.tokens import Role
 from radiofix.types.devices import name_tags
+from radiofix.types.jobs import VersionNumber
 from radiofix.types.scans import (
     MAX_NAME_CHARS,
     DeviceScan,
     LocateReply,
     LocateRequest,
+    Name,
     Position,
     Reading,
     ReadingsReply,
@@ -26,28 +30,50 @@ from radiofix.types.scans import (
     Scan,
     ScansReply,
     ScansRequest,
+    Time,
     add_degrees,
     anchor_id,
     unix_seconds,
 )
 from radiofix.types.track_columns import COLUMNS_MEDIA, TrackColumns
 
+LOADING = "The server is still loading its models. Send the request again in a second."
 _COLUMNS_MEDIA = COLUMNS_MEDIA.encode()
 
 
-async def locate(request: ApiRequest, body: RawBody) -> LocateReply:
-    """One position per track, for its last scan. Nothing is stored."""
+async def locate(
+    request: ApiRequest,
+    body: RawBody,
+    version: FromQuery[VersionNumber | None] = None,
+    alias: FromQuery[Name | None] = None,
+) -> LocateReply:
+    """One position per track, for its last scan: by the champion, or by the version named. Nothing is stored."""
     worker, site = request.worker, request.site
+    if version and alias:
+        raise InputError("Give `version` or `alias`, not both.")
+    if version or alias:
+        champion: Champion | None = await asyncio.to_thread(worker.champions.version, site.name, version, alias)
+    else:
+        _require_loaded(request)
+        champion = worker.champions.get(site.name)
     is_columns = request.raw_headers.get(b"content-type") == _COLUMNS_MEDIA
-    if (champion := worker.champions.get(site.name)) is None:
+    if champion is None:
         count = len(ColumnTracks(body)) if is_columns else _count_tracks(body)
         return LocateReply(None, [Position(status="no_model")] * count)
-    positions = await (worker.locating.from_columns if is_columns else worker.locating.from_json)(
-        body, champion.locator
-    )
+    run = worker.locating.from_columns if is_columns else worker.locating.from_json
+    positions = await run(body, champion.locator)
+    for position in positions:
+        position.model = champion.model
     monitoring.positions(site.name).inc(len(positions))
     add_degrees(positions, site.tie)
     return LocateReply(champion.model, positions)
+
+
+def _require_loaded(request: ApiRequest) -> None:
+    """While the site's champion may still be loading, `no_model` would be a wrong answer, and would be stored as one."""
+    champions = request.worker.champions
+    if not champions.ready and champions.get(request.site.name) is None:
+        raise ApiError(503, LOADING)
 
 
 def _count_tracks(body: bytes) -> int:
@@ -58,12 +84,13 @@ def _count_tracks(body: bytes) -> int:
 
 async def scans(request: ApiRequest, data: JSONBody[ScansRequest]) -> ScansReply:
     """Store scans durably, then give one position per scan, in the order sent."""
+    _require_loaded(request)
     await _name_tags(request, data.scans)
     devices = {scan.device for scan in data.scans}
     request.speak_for(devices)
     check_anchor_names(data.scans)
     await _admit_devices(request, devices)
-    sent_s = None if data.sent is None else unix_seconds(data.sent)
+    sent_s = _sent_s(request, data.sent)
     sender = None if request.grant.role in READERS or request.grant.collector else request.grant.id
     job = ScansJob(request.site.name, data.scans, request.received_s, sent_s, sender)
     reply = await request.worker.recording.submit(job)
@@ -79,14 +106,21 @@ async def readings(request: ApiRequest, data: JSONBody[ReadingsRequest]) -> Read
 
 async def store_readings(request: ApiRequest, data: ReadingsRequest) -> ReadingsReply:
     """Also for adapters, which name their tags themselves."""
+    _require_loaded(request)
     receivers = {reading.heard_by for reading in data.readings}
     _check_length(receivers)  # an adapter's readings have not been through the decoder
     request.speak_for(map(anchor_id, receivers))
     await _admit_devices(request, {reading.device for reading in data.readings})
-    sent_s = None if data.sent is None else unix_seconds(data.sent)
+    sent_s = _sent_s(request, data.sent)
     return await request.worker.joining.submit(
         ReadingsJob(request.site.name, data.readings, request.received_s, sent_s)
     )
+
+
+def _sent_s(request: ApiRequest, sent: Time | None) -> float | None:
+    if sent is not None:
+        return unix_seconds(sent)
+    return request.received_s if request.grant.collector else None  # an enrolled Pi keeps to the server's clock
 
 
 def check_anchor_names(scans: Iterable[Scan]) -> None:

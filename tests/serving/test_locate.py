@@ -71,6 +71,20 @@ def test_a_column_that_is_wrong_is_named(api, field, value):
     assert (reply.status_code, field in reply.json()["detail"]) == (422, True)
 
 
+def test_nothing_is_answered_no_model_while_the_champion_may_be_loading(api):
+    api.worker.champions.stop()
+    api.worker.champions.ready = False
+    scan, reading = {"device": "cart", "rssi": {}}, {"device": "cart", "receiver": "door", "rssi": -50}
+    bodies = {
+        "locate": {"tracks": [{"scans": [scan]}]},
+        "scans": {"scans": [scan]},
+        "readings": {"readings": [reading]},
+    }
+    for site, status in (("empty", 503), ("office", 200)):
+        assert {api(path, body, site=site).status_code for path, body in bodies.items()} == {status}
+    assert api("/readyz", token="").status_code == 503
+
+
 def test_a_bad_scan_is_named_by_its_place_in_the_body(api, scans):
     reply = as_json(api, [Track(scans[:2]), {"scans": [scans[0], {"rssi": {"a": "loud"}}]}])
     assert (reply.status_code, "$.tracks[1].scans[1].rssi" in reply.json()["detail"]) == (422, True)
