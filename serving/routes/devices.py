@@ -16,6 +16,7 @@ from radiofix.serving.http.cursors import RowId, from_cursor, to_cursor
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import ADMINS, READERS, Limit, Route
 from radiofix.serving.http.streams import LINES, line_stream
+from radiofix.serving.positioning.hindsight import in_hindsight
 from radiofix.store.live.history import Replay, past_positions, sample_history
 from radiofix.store.live.retention import Record, Removed, erase_device, export_device
 from radiofix.store.whereabouts.details import change_details
@@ -79,12 +80,18 @@ async def history(
     until: FromQuery[Time] = LATEST_TIME_S,
     limit: FromQuery[Limit] = 1000,
     cursor: FromQuery[str | None] = None,
+    hindsight: FromQuery[bool] = False,
 ) -> HistoryReply:
     """A device's latest positions between two times, oldest first. `next` leads to the ones before them."""
     span_s, before = (unix_seconds(since), unix_seconds(until)), from_cursor(cursor, tuple[float, RowId])
-    page = await request.worker.read(past_positions, request.site.name, device, *span_s, limit, before)
-    add_degrees(page.positions, request.site.tie)
-    return HistoryReply(page.positions, to_cursor(page.earlier))
+    worker, site = request.worker, request.site
+    positions, earlier = await worker.read_apart(past_positions, site.name, device, *span_s, limit, before)
+    if hindsight:
+        if (champion := worker.champions.get(site.name)) is None:
+            raise RefusedError("Hindsight takes a model, and the site has no champion yet.")
+        positions = await worker.read_apart(in_hindsight, champion, site.name, device, positions)
+    add_degrees(positions, site.tie)
+    return HistoryReply(positions, to_cursor(earlier))
 
 
 async def site_history(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from datetime import datetime
 from itertools import count, islice
 
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from radiofix import ApiError, AsyncClient, Client, DeviceScan, InputError, Reading, Scan, UnreachableError, ZoneEvent
+from radiofix.simulation.office import office_radio, office_walk
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +74,16 @@ def test_history_follows_the_cursor_to_its_start(call, monkeypatch):
     call("send", "empty", [DeviceScan(device="cart", time=1.7e9 + n, rssi={}) for n in range(10)])
     assert [at.time - 1.7e9 for at in call("history", "empty", "cart")] == list(range(10))
     assert [at.time - 1.7e9 for at in call("history", "empty", "cart", limit=2)] == [8, 9]
+
+
+def test_hindsight_is_asked_for_and_changes_nothing_that_is_stored(call):
+    walk = office_walk(office_radio(), np.random.default_rng(7), 20).scans("cart", time.time() - 200)
+    live = [at.x for at in call("send", "office", walk).positions]
+    later = [at.x for at in call("history", "office", "cart", hindsight=True)]
+    assert len(later) == len(live) and later != pytest.approx(live, abs=1e-3)
+    assert [at.x for at in call("history", "office", "cart")] == live
+    with pytest.raises(ApiError, match="no champion"):
+        call("history", "empty", "cart", hindsight=True)
 
 
 def test_a_long_dataframe_is_scans_or_readings(call, api):

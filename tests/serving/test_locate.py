@@ -1,5 +1,6 @@
 """/locate gives the same answer whatever form the tracks come in, and whatever it has seen before."""
 
+import shutil
 import struct
 
 import msgspec
@@ -83,6 +84,24 @@ def test_nothing_is_answered_no_model_while_the_champion_may_be_loading(api):
     for site, status in (("empty", 503), ("office", 200)):
         assert {api(path, body, site=site).status_code for path, body in bodies.items()} == {status}
     assert api("/readyz", token="").status_code == 503
+
+
+def test_a_version_or_an_alias_may_be_named(api, scans, office_model):
+    tracks = [Track(scans)]
+    first = xy(as_json(api, tracks))
+    api.promote(office_model(seed=1, epochs=2), 2)
+    api.worker.champions.stop()
+    shutil.copytree(office_model(), api.models / "office" / "1")
+    for reply in (
+        as_json(api, tracks, params={"version": 1}),
+        as_columns(api, to_columns(tracks), params={"version": 1}),
+    ):
+        np.testing.assert_allclose(xy(reply), first, atol=1e-3)
+        assert reply.json()["model"] == reply.json()["positions"][0]["model"] == {"name": "tcn", "version": 1}
+    shutil.rmtree(api.models / "office" / "1")
+    assert as_json(api, tracks, params="alias=champion").json()["model"]["version"] == 2
+    queries = "version=9", "alias=nobody", "version=0", "version=1&alias=champion"
+    assert [as_json(api, tracks, params=query).status_code for query in queries] == [404, 404, 422, 422]
 
 
 def test_a_bad_scan_is_named_by_its_place_in_the_body(api, scans):
