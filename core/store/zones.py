@@ -40,7 +40,10 @@ def remove_zone(settings: Settings, name: str, zone: str, floor: int | None = No
     def removed(site: Site) -> Site:
         kept = [one for one in site.zones if one.name != zone or floor not in (None, one.floor)]
         if len(kept) == len(site.zones):
-            raise NotFoundError(f"{name!r} has no zone {zone!r}. `radiofix zone list {name}` shows them.")
+            raise NotFoundError(
+                f"{name!r} has no drawn zone {zone!r}. `radiofix zone list {name}` shows them. "
+                f"A learned zone is removed with `radiofix zone forget {name} NAME`."
+            )
         return _with_zones(site, kept)
 
     return change_site(settings, name, removed)

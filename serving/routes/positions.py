@@ -70,7 +70,7 @@ async def locate(
 
 
 def _require_loaded(request: ApiRequest) -> None:
-    """While the site's champion may still be loading, `no_model` would be a wrong answer, and would be stored as one."""
+    """While the site's champion may still be loading, `no_model` would be a wrong answer, and would be stored."""
     champions = request.worker.champions
     if not champions.ready and champions.get(request.site.name) is None:
         raise ApiError(503, LOADING)
