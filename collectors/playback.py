@@ -10,9 +10,10 @@ import msgspec
 
 from radiofix.collectors.collecting import TICK_S, Collector, nothing_wanted
 from radiofix.collectors.radios import Heard
-from radiofix.collectors.radios.recordings import parse_time, read_recording
+from radiofix.collectors.radios.recordings import read_recording
 from radiofix.collectors.upload.clock import RECORDED, boot_id, uptime_s
 from radiofix.errors import InputError, RefusedError
+from radiofix.tables.rows import parse_time
 
 NOW = "now"
 log = logging.getLogger("radiofix")

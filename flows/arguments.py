@@ -31,6 +31,9 @@ Units = Annotated[
     list[str] | None,
     typer.Option("--unit", metavar="UNIT", help="Such as cm, deg, ms, day-first or metres a unit; repeatable."),
 ]
+Sheets = Annotated[
+    list[str] | None, typer.Option("--sheet", metavar="NAME", help="Read only this sheet of a workbook; repeatable.")
+]
 TableFile = Annotated[
     Path, typer.Option("--out", metavar="FILE", help="The .csv, .parquet or .geojson file to write.", dir_okay=False)
 ]

@@ -1,6 +1,7 @@
 """The usual names of a survey's columns."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 MBD_ROLES = ("time", "anchor", "device", "rssi", "x", "y", "z")  # the fields of a .mbd line
@@ -10,8 +11,9 @@ PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 # After each "|" come names that give the role only if no column has a name from before it.
 _NAMES = {
-    "time": "timestamp ts datetime unixtime epoch timestamps timeutc | time t times | date | recordedat createdat",
-    "device": "device deviceid tag tagid phone phoneid | devicename phonetype phonemodel",
+    "time": "timestamp ts datetime unixtime epoch timestamps timeutc | time t times | date"
+    " | recordedat createdat observedat seenat firstseen stamp",
+    "device": "device deviceid tag tagid phone phoneid | devicename phonetype phonemodel tagname tagmac devicemac",
     "track": "track trackid walk walkid trajectory trajectoryid | | | pathid session sessionid",
     "scan": "scan scanid fingerprintid",
     "anchor": "anchor anchorid bssid mac macaddress ap apid beacon beaconid receiver receiverid sensor"
@@ -23,7 +25,8 @@ _NAMES = {
     "longitude": "longitude lon lng long",
     "latitude": "latitude lat",
     "floor": "floor floorid storey floornumber floorno floorlevel",
-    "zone": "zone room | zoneid zonename roomid roomname | location place | label area",
+    "zone": "zone room | zoneid zonename roomid roomname | location place"
+    " | label area locationstatus locationname locationid locationlabel roomlabel placename",
     "user": "user userid username",
     "building": "building buildingid | buildingname",
     "age": "age | rssiage",
@@ -46,6 +49,17 @@ _OTHER_QUANTITY = re.compile(
     r"|heading|bearing|angle|compass|temp|temperature|humidity|pressure|batt|battery|tx|txpower|noise|snr|offset|gain"
     r"|alt|altitude|elevation|depth|speed|accuracy|error|dist|distance)\b|^(mean|avg|average|median|min|max)$"
 )
+_NO_POSITION = re.compile(rf"{_OTHER_QUANTITY.pattern}|\b(vel|velocity|twist|linear|angular|imu|cov\w*|std|size)\b")
+_NESTED = ("x", "y", "z", "longitude", "latitude", "floor", "zone", "building", "time")
+# Usual names with a word before or after them, such as CurrentLatitude, gt_x or wall_time.
+_WHOSE = "current|gps|gnss|true|gt|groundtruth|ref|reference|robot|device|user|phone|tag"
+_WHERE = "pose|pos|position|loc|location|coords?|coordinates?|point|geo"
+_QUALIFIED = {
+    "longitude": re.compile(rf"({_WHOSE}|{_WHERE})?(longitude|lon|lng)(degrees|deg|dd|wgs84)?"),
+    "latitude": re.compile(rf"({_WHOSE}|{_WHERE})?(latitude|lat)(degrees|deg|dd|wgs84)?"),
+    **{axis: re.compile(rf"(pose|true|gt|groundtruth|ref){axis}|{axis}(true|gt|ref)") for axis in "xyz"},
+    "time": re.compile(r"[a-z]*timestamp|(wall|unix|epoch|system|utc|local|gps|ros|log|capture|event)(date)?time"),
+}
 _ADDRESS = re.compile(r"(?i)[0-9a-f]{8}")  # whose letters may spell anything
 
 
@@ -55,11 +69,25 @@ class Naming(NamedTuple):
     unit: str | None
 
 
+@lru_cache(maxsize=1 << 15)
 def naming(name: str) -> Naming | None:
-    text = re.sub(r"(?i)^(time|timestamp)ms$", r"\1 ms", name.strip()).lower()
-    unit = _UNIT.search(text)
-    found = _RANKED.get(re.sub(r"[\W_]", "", text[: unit.start()] if unit else text))
-    return Naming(*found, unit[1] if unit else None) if found else None
+    if "[]" in name:  # a field of the items of a list
+        return None
+    text = re.sub(r"(?i)^(time|timestamp)ms$", r"\1 ms", name.strip()).lower().replace("°", " deg")
+    suffix = _UNIT.search(text)
+    unit, letters = suffix[1] if suffix else None, re.sub(r"[\W_]", "", text[: suffix.start()] if suffix else text)
+    if found := _RANKED.get(letters):
+        return Naming(*found, unit)
+    for role, pattern in _QUALIFIED.items():
+        if pattern.fullmatch(letters):
+            return Naming(role, LAST_RESORT if role == "time" else 1, unit)
+    parent, _, leaf = name.rpartition(".")  # as in pose.position.x
+    inner = naming(leaf) if parent and not _NO_POSITION.search(_words(parent)) else None
+    return inner._replace(rank=inner.rank + 1) if inner and inner.role in _NESTED and inner.rank < 2 else None
+
+
+def is_position_name(name: str) -> bool:
+    return re.fullmatch(rf"({_WHOSE})?({_WHERE}|xyz?|truth)m?", re.sub(r"[\W_]", "", name).lower()) is not None
 
 
 def role_of(name: str) -> str | None:
@@ -70,7 +98,10 @@ def role_of(name: str) -> str | None:
 
 def may_name_anchor(name: str) -> bool:
     """Whether a column of a wide table can hold signal strengths, as far as its name tells."""
-    words = re.sub(r"[\W\d_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower()
     if found := naming(name):
         return found.role == "anchor" and found.rank >= LAST_RESORT  # an anchor may well be called "gateway"
-    return bool(name and (_ADDRESS.search(name) or not _OTHER_QUANTITY.search(words)))
+    return bool(name and (_ADDRESS.search(name) or not _OTHER_QUANTITY.search(_words(name))))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W\d_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower()

@@ -15,6 +15,7 @@ from radiofix.errors import InputError
 from radiofix.flows.arguments import Moment, TableFile
 from radiofix.settings import Settings
 from radiofix.store.sites import load_site
+from radiofix.tables.rows import parse_time
 from radiofix.types.scans import LATEST_TIME_S
 from radiofix.types.zones import Zone
 
@@ -175,8 +176,6 @@ def _outline(texts: list[str]) -> Zone:
 
 
 def _time_s(option: str, text: str) -> float:
-    from radiofix.collectors.radios.recordings import parse_time
-
     try:
         return parse_time(text)
     except ValueError as error:

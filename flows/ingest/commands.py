@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from radiofix.cli.output import AsJson, SiteName, show
-from radiofix.flows.arguments import Columns, Missing, Paths, Units, check_inputs
+from radiofix.flows.arguments import Columns, Missing, Paths, Sheets, Units, check_inputs
 from radiofix.flows.readers.hints import parse_hints
 from radiofix.settings import Settings
 from radiofix.store.sites import site_or_new
@@ -20,10 +20,11 @@ def ingest(
     column: Columns = None,
     missing: Missing = None,
     unit: Units = None,
+    sheet: Sheets = None,
     as_json: AsJson = False,
 ) -> None:
     """Read, check and store a survey. The site is made if it is new."""
-    hints = parse_hints(column, missing, unit)
+    hints = parse_hints(column, missing, unit, sheet)
     check_inputs(site, paths)
     if dry_run:
         from radiofix.flows.ingest.preview import preview

@@ -96,7 +96,7 @@ def _described(file: Understood) -> str:
     facts = {
         **file.columns,
         "anchors": _some([name for name, is_anchor in file.signals.items() if is_anchor]),
-        "left out": _some([name for name, is_anchor in file.signals.items() if not is_anchor], 20),
+        "left out": _some(file.left_out, 200),
         "not heard": ", ".join(f"{value:g}" for value in file.not_heard),
         "unit": file.unit if "x" in file.columns else "",
         "order": "none; each point is its own track" if file.points else "",

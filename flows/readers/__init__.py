@@ -23,6 +23,7 @@ import pyarrow as pa
 
 from radiofix.errors import InputError
 from radiofix.flows.readers.degrees import project
+from radiofix.flows.readers.formats.cells import expanded
 from radiofix.flows.readers.formats.companions import find_companions, read_with_companions
 from radiofix.flows.readers.formats.delimited import read_delimited
 from radiofix.flows.readers.formats.floor_maps import FloorMap, read_floor_maps
@@ -32,6 +33,7 @@ from radiofix.flows.readers.formats.phone_traces import is_phone_trace, read_pho
 from radiofix.flows.readers.formats.sensor_logs import is_sensor_log, read_sensor_log
 from radiofix.flows.readers.formats.workbooks import worksheets
 from radiofix.flows.readers.hints import Hints
+from radiofix.flows.readers.labels import merge_letter_case, separate_radios
 from radiofix.flows.readers.layouts import Layout, Understood
 from radiofix.flows.readers.sequence import sequence
 from radiofix.flows.readers.sheet import NoSurveyError, Sheet
@@ -50,12 +52,23 @@ class SurveyFiles:
     tie: Tie | None  # by which its degrees became metres
     maps: list[FloorMap]
 
-    def say_notes(self) -> None:
-        for text, name in {text: file.file for file in reversed(self.files) for text in file.notes}.items():
-            note(f"{name}: {text}")
+    def notes(self) -> list[str]:
+        """What a user should know of how the files were read. A note that many files share is given once."""
+        first_files: dict[str, str] = {}
+        for file in self.files:
+            for text in file.notes:
+                first_files.setdefault(text, file.file)
+        lines = [f"{name}: {text}" for text, name in first_files.items()]
+        if left_out := dict.fromkeys(name for file in self.files for name in file.left_out):
+            lines.append(f"Columns left out: {', '.join(left_out)}. --column ROLE=NAME gives one a role.")
         if self.passed_over:
             more = f" and {len(self.passed_over) - 5} more" if len(self.passed_over) > 5 else ""
-            note(f"Passed over, with no signal strengths in dBm: {', '.join(self.passed_over[:5])}{more}.")
+            lines.append(f"Passed over, with no signal strengths in dBm: {', '.join(self.passed_over[:5])}{more}.")
+        return lines
+
+    def say_notes(self) -> None:
+        for line in self.notes():
+            note(line)
 
 
 def read_survey(paths: Sequence[Path], hints: Hints | None = None, tie: Tie | None = None) -> pd.DataFrame:
@@ -73,7 +86,7 @@ def read_survey(paths: Sequence[Path], hints: Hints | None = None, tie: Tie | No
 def open_survey(paths: Sequence[Path], hints: Hints | None = None, tie: Tie | None = None) -> SurveyFiles:
     hints = hints or Hints()
     with tempfile.TemporaryDirectory() as scratch:
-        sources = _sources(paths, Path(scratch))
+        sources = _sources(paths, Path(scratch), hints.sheets)
         maps = read_floor_maps([source for source in sources if source.name.name in MAP_FILES])
         table, files, passed_over = _read_files([one for one in sources if one.name.name not in MAP_FILES], hints)
     if table is None:
@@ -82,6 +95,8 @@ def open_survey(paths: Sequence[Path], hints: Hints | None = None, tie: Tie | No
     for name in table.column_names:  # one at a time, so that a large survey is never held twice
         readings[name], table = table[name].to_pandas(), table.drop_columns(name)
         pa.default_memory_pool().release_unused()
+    merge_letter_case(readings, files)
+    separate_radios(readings, files)
     readings["anchor"] = readings["anchor"].cat.reorder_categories(sorted(readings["anchor"].cat.categories))
     tie = None if hints.metres_per_unit and all(file.unit != "deg" for file in files) else project(readings, files, tie)
     return SurveyFiles(sequence(readings, {file.file for file in files if file.points}), files, passed_over, tie, maps)
@@ -97,7 +112,7 @@ def _read_files(sources: Sequence[Source], hints: Hints) -> tuple[pa.Table | Non
         try:
             kind, sheets = _open(source, companions.get(source))
             layout = Layout(Understood(str(source.name), kind, points=source in companions), hints)
-            tables += map(layout.readings, sheets)
+            tables += [layout.readings(part) for sheet in sheets for part in expanded(sheet)]
             files.append(layout.understood)
         except NoSurveyError as error:
             if source.named:
@@ -108,13 +123,13 @@ def _read_files(sources: Sequence[Source], hints: Hints) -> tuple[pa.Table | Non
     return pa.concat_tables(tables) if tables else None, files, list(passed_over)
 
 
-def _sources(paths: Sequence[Path], scratch: Path) -> list[Source]:
+def _sources(paths: Sequence[Path], scratch: Path, titles: Sequence[str]) -> list[Source]:
     unpacker, named = Unpacker(scratch), set(paths)
     return [
         part
         for file in find_files(paths)
         for source in unpacker.unpack(Source(file, file, file in named))
-        for part in (worksheets(source, scratch) if source.suffix == ".xlsx" else [source])
+        for part in (worksheets(source, scratch, titles) if source.suffix == ".xlsx" else [source])
     ]
 
 

@@ -16,18 +16,9 @@ MAX_REACH_M = 50_000  # from the tie; flat ground is a poor guess further out
 
 def project(readings: pd.DataFrame, files: Sequence[Understood], tie: Tie | None) -> Tie | None:
     """In place. Gives the tie that was used, if any: without one to go by, the survey's south-west corner."""
-    for unit in ("deg or m", "m"):
-        group = [file for file in files if file.unit == unit and "x" in file.columns]
-        if group and (span := _span(readings, group)) is not None and span < MIN_SPAN_M:
-            if unit == "deg or m" and span < MAX_SPAN_DEG:
-                unit = "deg"
-            elif unit == "deg or m" or 0 < span < MAX_SPAN_DEG / 20:
-                raise InputError(
-                    f"{group[0].file}: the coordinates span only {span:.2g}, so they may be degrees or metres. "
-                    "Say which with --unit deg or --unit m."
-                )
-        for file in group:
-            file.unit = unit.removeprefix("deg or ")
+    _forget_missing_fixes(readings, [file for file in files if file.unit.startswith("deg")])
+    _doubt_metres(readings, [file for file in files if file.unit == "m" and not file.unit_stated])
+    _settle_named_degrees(readings, [file for file in files if file.unit == "deg or m"])
     group = [file for file in files if file.unit == "deg"]
     if not group or not (rows := _rows(readings, group)).any():
         return None
@@ -50,13 +41,50 @@ def project(readings: pd.DataFrame, files: Sequence[Understood], tie: Tie | None
     return tie
 
 
+def _forget_missing_fixes(readings: pd.DataFrame, files: Sequence[Understood]) -> None:
+    """A receiver without a fix logs 0, 0, far from all its other positions."""
+    rows = _rows(readings, files)
+    nowhere = rows & (readings["x"] == 0).to_numpy() & (readings["y"] == 0).to_numpy()
+    span = _span(readings, rows & ~nowhere) if nowhere.any() else None
+    if span is not None and span < MAX_SPAN_DEG and readings.loc[rows, ["x", "y"]].abs().max(axis=None) > 1:
+        readings["x"], readings["y"] = readings["x"].mask(nowhere), readings["y"].mask(nowhere)
+        files[0].note("Latitude 0, longitude 0 is taken for no position.")
+
+
+def _settle_named_degrees(readings: pd.DataFrame, files: Sequence[Understood]) -> None:
+    span = _span(readings, _rows(readings, files))
+    if span is not None and MAX_SPAN_DEG <= span < MIN_SPAN_M:
+        raise _either(files[0], span)
+    for file in files:
+        file.unit = "deg" if span is not None and span < MAX_SPAN_DEG else "m"
+        if span is not None and file.unit == "m":
+            file.note("Its latitude and longitude span too much for one site's degrees, and are read as metres.")
+
+
+def _doubt_metres(readings: pd.DataFrame, files: Sequence[Understood]) -> None:
+    """Columns that are called x and y may hold degrees too. Centimetres of jitter are written with fewer digits."""
+    span = _span(readings, rows := _rows(readings, files))
+    if span and span < MAX_SPAN_DEG:
+        x = readings["x"].to_numpy()[rows]
+        if span < MAX_SPAN_DEG / 20 or (np.abs(x - x.round(3)) > 1e-9).any():
+            raise _either(files[0], span)
+
+
+def _either(file: Understood, span: float) -> InputError:
+    return InputError(
+        f"{file.file}: the coordinates span only {span:.2g}, so they may be degrees or metres. "
+        "Say which with --unit deg or --unit m."
+    )
+
+
 def _rows(readings: pd.DataFrame, files: Sequence[Understood]) -> np.ndarray:
+    if not files:
+        return np.zeros(len(readings), bool)
     return (readings["file"].isin([file.file for file in files]) & readings[["x", "y"]].notna().all(axis=1)).to_numpy()
 
 
-def _span(readings: pd.DataFrame, files: Sequence[Understood]) -> float | None:
+def _span(readings: pd.DataFrame, rows: np.ndarray) -> float | None:
     """How far apart the coordinates lie, if they are such as degrees could be."""
-    rows = _rows(readings, files)
     spans = []
     for axis, limit in (("x", 180), ("y", 90)):
         values = readings[axis].to_numpy()

@@ -1,4 +1,4 @@
-"""What a user says about files that do not explain themselves: --column, --missing and --unit."""
+"""What a user says about files that do not explain themselves: --column, --missing, --unit and --sheet."""
 
 import math
 from collections.abc import Sequence
@@ -20,10 +20,16 @@ class Hints:
     time_unit: str | None = None
     day_first: bool | None = None
     positive_dbm: bool = False
+    sheets: list[str] = field(default_factory=list)  # of workbooks, in lower case; none is all
 
 
-def parse_hints(columns: Sequence[str] | None, missing: Sequence[str] | None, units: Sequence[str] | None) -> Hints:
-    hints = Hints()
+def parse_hints(
+    columns: Sequence[str] | None,
+    missing: Sequence[str] | None,
+    units: Sequence[str] | None,
+    sheets: Sequence[str] | None = None,
+) -> Hints:
+    hints = Hints(sheets=[" ".join(title.lower().split()) for title in sheets or ()])
     for pair in columns or ():
         role, _, name = (" ".join(part.lower().split()) for part in pair.partition("="))
         if role not in (*ROLES, SIGNAL) or not name:

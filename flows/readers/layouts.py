@@ -9,10 +9,11 @@ import pyarrow as pa
 from radiofix.errors import InputError
 from radiofix.flows.readers import signals
 from radiofix.flows.readers.hints import SIGNAL, Hints
-from radiofix.flows.readers.roles import Roles, find_roles, hinted, unit_of
+from radiofix.flows.readers.roles import find_roles, hinted, unit_of
 from radiofix.flows.readers.sheet import NoSurveyError, Sheet
 from radiofix.flows.readers.times import read_times
-from radiofix.types.columns import MBD_ROLES, METRES_PER, PER_SECOND, may_name_anchor, naming
+from radiofix.tables.roles import Roles
+from radiofix.types.columns import MBD_ROLES, METRES_PER, PER_SECOND, may_name_anchor
 from radiofix.types.scans import LATEST_TIME_S, MAX_STEP_M, anchor_id
 
 LOOSE = -1  # the scan number of a reading that is yet to be joined into a scan
@@ -31,12 +32,16 @@ class Understood:
     layout: str = ""
     rows: int = 0
     columns: dict[str, str] = field(default_factory=dict)  # each role's column
-    signals: dict[str, bool] = field(default_factory=dict)  # of a wide file: whether each other column is an anchor
+    signals: dict[str, bool] = field(default_factory=dict)  # whether each other column is an anchor
     not_heard: list[float] = field(default_factory=list)  # the file's own values for it
     unit: str = "m"  # of x and y; "deg", or "deg or m" while only the names say latitude and longitude
     unit_stated: bool = False  # by the user or in a column's name
     points: bool = False  # whether it is a collection of fingerprints, whose order is no walk
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def left_out(self) -> list[str]:
+        return [name for name, is_anchor in self.signals.items() if not is_anchor]
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -49,17 +54,33 @@ class Layout:
     def __init__(self, understood: Understood, hints: Hints) -> None:
         self.understood, self.hints = understood, hints
         self._scan_numbers: dict[str | None, int] = {None: LOOSE}
+        self._roles: dict[tuple[str, ...], Roles] = {}  # by header, which may change within JSON lines
         self._settled: dict[str, bool] = {}
         self._trailing: Roles | None = None
 
     def readings(self, sheet: Sheet) -> pa.Table:
-        roles = find_roles(sheet, self.hints)
+        if (header := tuple(sheet.header or ())) not in self._roles:
+            self._roles[header] = find_roles(sheet, self.hints)
+        roles = self._roles[header]
         # UJIIndoorLoc and its relatives
         self.understood.points |= {"building", "user"} <= roles.keys()
         self.understood.rows += len(sheet.line)
         if sheet.path.suffix.lower() == ".mbd":
             return self._mbd(sheet, roles)
-        return self._long(sheet, roles) if "rssi" in roles else self._wide(sheet, roles)
+        if "rssi" not in roles:
+            return self._wide(sheet, roles)
+        self._list_others(sheet, roles, set())
+        return self._long(sheet, roles)
+
+    def _list_others(self, sheet: Sheet, roles: Roles, anchors: set[int]) -> None:
+        """Every column without a role, unless the user has said to ignore it."""
+        explained = {*roles.values(), *hinted(sheet, self.hints)}
+        for at in range(sheet.cells.num_columns):
+            name = sheet.header[at] if sheet.header else ""
+            if at in anchors:
+                self.understood.signals[name or str(at)] = True
+            elif at not in explained and (name or sheet.cells.column(at).null_count < len(sheet.line)):
+                self.understood.signals.setdefault(name or f"column {at + 1}", False)
 
     def _mbd(self, sheet: Sheet, roles: Roles) -> pa.Table:
         """A walk is one file. A point is one file per receiver, with the position in its name."""
@@ -107,7 +128,8 @@ class Layout:
         self.understood.layout = "wide"
         names = sheet.header or [str(column) for column in range(sheet.cells.num_columns)]
         given = hinted(sheet, self.hints)
-        columns = [at for at, name in enumerate(names) if given.get(at, SIGNAL * may_name_anchor(name)) == SIGNAL]
+        by_name = {at for at, name in enumerate(names) if may_name_anchor(name)} - {*given, *roles.values()}
+        columns = sorted(by_name | {at for at, role in given.items() if role == SIGNAL})
         values, bad = sheet.lenient_numbers(columns)
         rssi_dbm = self._signed(values)
         markers = self.understood.not_heard or signals.find_markers(sheet, rssi_dbm, self.hints)
@@ -135,8 +157,7 @@ class Layout:
                 f"{sheet.path}: no column holds signal strengths, which are in dBm, such as -67. If they lack their "
                 "minus sign, give --unit positive-dbm; if a row is one reading, --column rssi=NAME."
             )
-        others = {name: False for at, name in enumerate(names) if name and at not in roles.values()}
-        self.understood.signals = others | self.understood.signals | {names[column]: True for column in chosen}
+        self._list_others(sheet, roles, set(chosen))
         sheet.refuse(bad[:, signal], chosen, "is not a signal strength")
         anchors = [anchor_id(names[column]) for column in chosen]
         if len(set(anchors)) < len(anchors):
@@ -157,7 +178,8 @@ class Layout:
     def _rows(self, sheet: Sheet, roles: Roles, scan: np.ndarray) -> pa.Table:
         """Everything that a row says besides signal strengths."""
         count, understood = len(sheet.line), self.understood
-        understood.columns |= {role: sheet.header[at] if sheet.header else str(at + 1) for role, at in roles.items()}
+        shown = {role: at for role, at in roles.items() if role not in ("longitude", "latitude")}
+        understood.columns |= {role: sheet.header[at] if sheet.header else str(at + 1) for role, at in shown.items()}
         unknown = np.full(count, np.nan)
         columns = {"file": _constant(str(sheet.path), count), "line": sheet.line, "scan": scan.astype(np.int32)}
         columns["source"] = columns["file"]
@@ -169,7 +191,7 @@ class Layout:
             if role in roles:
                 values = sheet.numbers(roles[role])
                 sheet.refuse(np.abs(values) > MAX_COORDINATE_M, [roles[role]], "is too large")
-                columns[role] = values if role == "floor" else self._metres(sheet, role, roles[role], values)
+                columns[role] = values if role == "floor" else self._metres(sheet, role, roles, values)
         if "floor" in roles:
             sheet.refuse(columns["floor"] % 1 > 0, [roles["floor"]], "is not a whole number")
         columns["floor"] = columns["floor"].astype(np.float32)
@@ -184,16 +206,16 @@ class Layout:
                 columns |= self._grid(columns["zone"])
         return pa.table(columns)
 
-    def _metres(self, sheet: Sheet, axis: str, column: int, values: np.ndarray) -> np.ndarray:
-        unit, named = unit_of(sheet, column), naming(sheet.header[column]) if sheet.header else None
+    def _metres(self, sheet: Sheet, axis: str, roles: Roles, values: np.ndarray) -> np.ndarray:
+        unit = unit_of(sheet, roles[axis])
         scale = self.hints.metres_per_unit or METRES_PER.get(unit or "")
         if axis == "x":
             self.understood.unit_stated = scale is not None
             self.understood.unit = "m" if scale in (None, 1) else f"{scale:g} m"
             if self.hints.degrees or unit == "deg":
                 self.understood.unit = "deg"
-            elif scale is None and named and named.role == "longitude":
-                self.understood.unit = "deg or m"
+            elif scale is None and "longitude" in roles:
+                self.understood.unit = "deg" if "longitude" in self.hints.columns.values() else "deg or m"
         return values if scale is None or self.understood.unit == "deg" else values * scale
 
     def _grid(self, zones: pa.DictionaryArray) -> dict[str, np.ndarray]:

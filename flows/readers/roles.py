@@ -1,13 +1,20 @@
-"""Which column gives what, by the user's word and else by its name."""
+"""Which column gives what, by the user's word else by its name, and else by what it holds."""
 
-from collections import defaultdict
+import re
+
+import numpy as np
 
 from radiofix.errors import InputError
 from radiofix.flows.readers.hints import IGNORED, SIGNAL, Hints
 from radiofix.flows.readers.sheet import Sheet
-from radiofix.types.columns import LAST_RESORT, naming
+from radiofix.tables.roles import Roles, TwoColumnsError, choose_roles
+from radiofix.types.columns import naming
 
-Roles = dict[str, int]
+_TAG_NAME = re.compile(
+    r"(?i)(animal|asset|badge|beacon|cart|item|object|person|subject|target|tracker|vehicle|watch|worker)"
+    r"([\W_]?(id|name|mac))?|serial([\W_]?(no|number))?"
+)
+_MAC = re.compile(r"(?i)[0-9a-f]{2}([:-][0-9a-f]{2}){5}")
 
 
 def hinted(sheet: Sheet, hints: Hints) -> dict[int, str]:
@@ -26,35 +33,26 @@ def hinted(sheet: Sheet, hints: Hints) -> dict[int, str]:
 
 
 def find_roles(sheet: Sheet, hints: Hints) -> Roles:
+    """Longitude and latitude have the roles x and y as well."""
     given = hinted(sheet, hints)
-    ranked: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for column, role in given.items():
-        ranked[role].append((-1, column))
-    for column, name in enumerate(sheet.header or ()):
-        if column not in given and (found := naming(name)):
-            ranked[found.role].append((found.rank, column))
-    for role in (IGNORED, SIGNAL):
-        ranked.pop(role, None)
-    if "rssi" in ranked and "anchor" not in ranked and _is_called(sheet, column := min(ranked["rssi"])[1], "level"):
-        ranked["floor"].append((1, column))
-        del ranked["rssi"]
-    if "rssi" not in ranked:
-        ranked.pop("anchor", None)
-        ranked.pop("age", None)
-    for axis, geographic in (("x", "longitude"), ("y", "latitude")):
-        ranked[axis] += [(rank if rank < 0 else 9, column) for rank, column in ranked.pop(geographic, ())]
-    if ranked["x"]:  # beside coordinates, a label is more often a point's than a zone's
-        ranked["zone"] = [(rank, column) for rank, column in ranked["zone"] if rank < LAST_RESORT]
-    roles = {role: _best(sheet, role, sorted(columns)) for role, columns in ranked.items() if columns}
+    try:
+        roles = choose_roles(sheet.header or [], given)
+    except TwoColumnsError as error:
+        first, second = map(sheet.name, error.columns)
+        raise InputError(
+            f"{sheet.path}: {first} and {second} both give the {error.role}. Choose with --column {error.role}=NAME."
+        ) from None
+    roles |= {axis: roles[name] for axis, name in (("x", "longitude"), ("y", "latitude")) if name in roles}
     for pair in (("x", "y"), ("moved_east", "moved_north")):
         if len(lacking := [role for role in pair if role not in roles]) == 1:
             raise InputError(
                 f"{sheet.path} has only one of the columns {' and '.join(pair)}. "
                 f"Name the other: --column {lacking[0]}=NAME."
             )
-    for _, column in ranked.get("time", ()):
-        if column != roles["time"] and _is_called(sheet, column, "date"):
-            roles["date"] = column
+    if "device" not in roles and sheet.header:
+        spare = (at for at in range(len(sheet.header)) if at not in given and at not in roles.values())
+        if (column := next((at for at in spare if _names_tags(sheet, at, roles.get("anchor"))), None)) is not None:
+            roles["device"] = column
     return roles
 
 
@@ -63,12 +61,23 @@ def unit_of(sheet: Sheet, column: int) -> str | None:
     return found.unit if found else None
 
 
-def _is_called(sheet: Sheet, column: int, name: str) -> bool:
-    return bool(sheet.header and sheet.header[column].lower() == name)
-
-
-def _best(sheet: Sheet, role: str, ranked: list[tuple[int, int]]) -> int:
-    if len(ranked) > 1 and ranked[0][0] == ranked[1][0] and role not in ("user", "building"):
-        first, second = (sheet.name(column) for _, column in ranked[:2])
-        raise InputError(f"{sheet.path}: {first} and {second} both give the {role}. Choose with --column {role}=NAME.")
-    return ranked[0][1]
+def _names_tags(sheet: Sheet, column: int, anchor_column: int | None) -> bool:
+    """Whether a column such as `name` tells apart the rows of several tags: its few values come again and again."""
+    name = sheet.header[column] if sheet.header else ""
+    found, is_id = naming(name), name.lower() == "id"
+    by_name = is_id or _TAG_NAME.fullmatch(name) or (found and found.role == "anchor")
+    by_value = not found and sheet.cells.num_columns < 100 and _MAC.fullmatch(sheet.text(0, column))
+    # In a wide table, a column named bssid or ap more likely gives the access point that the phone had joined.
+    if not (by_name or by_value) or re.search(r"(?i)ssid|^ap|gateway|connect|assoc", name):
+        return False
+    labels = sheet.labels(column)
+    code, count = labels.indices.fill_null(-1).to_numpy(), len(labels.dictionary)
+    if (code < 0).any() or 2 * count > len(code) or any(text.startswith("-") for text in labels.dictionary.to_pylist()):
+        return False
+    if is_id and np.count_nonzero(np.diff(code)) < 2 * count:  # as likely a point's, unless they take turns
+        return False
+    if anchor_column is None:
+        return True
+    # Beside an anchor's address, a name is the anchor's own, unless most anchors come with several.
+    anchor = sheet.labels(anchor_column).indices.fill_null(-1).to_numpy()
+    return bool(np.median(np.unique(np.unique(anchor * np.int64(count) + code) // count, return_counts=True)[1]) > 1)

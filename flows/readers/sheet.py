@@ -35,6 +35,14 @@ class Sheet:
         cells = pa.table([_cells(values) for values in columns.values()], names=list(columns))
         return cls(path, "", [tidy(name) for name in columns], cells, np.array(line, np.int32))
 
+    @classmethod
+    def from_rows(cls, path: Path, rows: Sequence[tuple[int, Mapping[str, object]]]) -> "Sheet":
+        """Each row comes with its line."""
+        names = dict.fromkeys(name for _, row in rows for name in row)
+        check_width(path, len(names))
+        columns = {name: [row.get(name) for _, row in rows] for name in names}
+        return cls.from_columns(path, columns, [line for line, _ in rows])
+
     def fault(self, row: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.line[row]}: {cause}")
 

@@ -76,10 +76,15 @@ def trailing_roles(sheet: Sheet, values: np.ndarray, bad: np.ndarray, signal: np
     end = int(np.flatnonzero((np.isfinite(values) | bad).any(axis=0)).max(initial=-1)) + 1  # past a trailing separator
     whole = (np.nan_to_num(values, posinf=0, neginf=0) % 1 == 0).all(axis=0)
     is_rssi = (signal | (np.isnan(values) & ~bad).all(axis=0)) & whole
-    if end > 4 and signal[: end - 4].any() and not signal[end - 4] and np.nan_to_num(values[:, end - 4]).any():
+    is_text = bad.mean(axis=0) > 0.5
+    other = np.flatnonzero(~signal & (is_text | np.nan_to_num(values).any(axis=0)))
+    too_many = end > 4 and end - 4 in other and signal[: end - 4].any()
+    tail = other[other > np.flatnonzero(signal & whole).max()] if (signal & whole).any() else other[:0]
+    if too_many or (len(tail) and is_text[tail].any() and tail[0] < end - 1):
+        first = tail.min(initial=end - 4 if too_many else end) + 1
         raise InputError(
-            f"{sheet.path} has no header, and ends in more than three columns that are not signal strengths. "
-            "Say which is which by number, as in --column x=521 --column y=522."
+            f"{sheet.path} has no header, and ends in other columns than just x, y and z, or a zone. Say which is "
+            f"which by number, as in --column x={first} --column y={first + 1}; the rest are left out."
         )
     count = next((count for count in (3, 2) if end > count and not is_rssi[end - count]), 0)
     if not count and end > 1 and not signal[end - 1] and np.nan_to_num(values[:, end - 1], nan=1).any():

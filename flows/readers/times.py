@@ -10,13 +10,17 @@ from pandas.tseries.api import guess_datetime_format
 
 from radiofix.errors import InputError
 from radiofix.flows.readers.hints import Hints
-from radiofix.flows.readers.roles import Roles, unit_of
+from radiofix.flows.readers.roles import unit_of
 from radiofix.flows.readers.sheet import Sheet
+from radiofix.tables.roles import Roles
 from radiofix.types.columns import PER_SECOND
 from radiofix.types.scans import LATEST_TIME_S
 
 UNIX_EPOCH_DAY = 25_569  # 1 January 1970, as spreadsheets count days
 EARLIEST_UNIX_S = 1e9  # 2001; a smaller time counts from some start of its own
+LATEST_UNIX_S = 4e9  # 2096
+LONGEST_UNIX_STEP_S = 2 * 86_400  # five scans a second in nanoseconds would be further apart, taken as milliseconds
+MAX_DATE_SHAPES = 20
 LONGEST_USUAL_STEP_S = 200  # between scans, throttled phones included
 CLOCK = re.compile(r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?")
 DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d[0-5]\d(\d{3})?")  # 20160603142501123
@@ -39,10 +43,20 @@ def read_times(sheet: Sheet, roles: Roles, hints: Hints, on_guess: OnGuess = Non
             time_s = (time_s - UNIX_EPOCH_DAY) * 86_400
         elif time_s.max() < EARLIEST_UNIX_S and on_guess is None:
             _refuse_long_steps(sheet, column, time_s)
-        while np.median(time_s) > LATEST_TIME_S:  # milliseconds, microseconds or nanoseconds
-            time_s = time_s / 1000
+        if np.median(time_s) > LATEST_TIME_S:
+            time_s = time_s / _per_second(time_s)
     sheet.refuse(~(np.abs(time_s) <= LATEST_TIME_S), [column], "is not a time")
     return time_s.round(3)
+
+
+def _per_second(times: np.ndarray) -> int:
+    """Large times are Unix times in a small unit, or else a phone's count from when it was switched on."""
+    steps = np.diff(np.unique(times))
+    usual, step = np.median(times), np.median(steps) if len(steps) >= 2 else 0
+    fitting = [per_second for per_second in PER_SECOND.values() if usual / per_second <= LATEST_TIME_S] or [1]
+    if EARLIEST_UNIX_S < usual / fitting[0] < LATEST_UNIX_S and step / fitting[0] < LONGEST_UNIX_STEP_S:
+        return fitting[0]
+    return next((per_second for per_second in fitting if step / per_second <= LONGEST_USUAL_STEP_S), fitting[-1])
 
 
 def _counts_days(times: np.ndarray) -> bool:
@@ -75,10 +89,7 @@ def _dates(sheet: Sheet, roles: Roles, day_first: bool | None, on_guess: OnGuess
         readings = [_seconds(text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True), "ISO8601")]
     if np.isnan(readings[0]).any():
         orders = (True, False) if day_first is None else (day_first,)
-        with warnings.catch_warnings(action="ignore"):  # it warns when only the other order fits
-            formats = dict.fromkeys(guess_datetime_format(first[:60], dayfirst=order) for order in orders)
-        # Nobody writes year, day, month.
-        readings += [_seconds(text, form) for form in formats if form and not re.match("%Y.?%d", form)]
+        readings += [_written(text, order) for order in orders]
     whole = [time_s for time_s in readings if not np.isnan(time_s).any()]
     if not whole:
         best = min(readings, key=lambda time_s: np.isnan(time_s).sum())
@@ -89,6 +100,24 @@ def _dates(sheet: Sheet, roles: Roles, day_first: bool | None, on_guess: OnGuess
     elif (whole[0] != whole[-1]).any():
         on_guess("Its dates are read with the day first, which moves no position. If not: --unit month-first.")
     return whole[0]
+
+
+def _written(text: pd.Series, day_first: bool) -> np.ndarray:
+    """Dates of several shapes, as when a spreadsheet drops the seconds of some, all with day and month in one order."""
+    time_s = np.full(len(text), np.nan)
+    shapes = text.str.replace(r"\d+", "0", regex=True).str.replace(r"[A-Za-z]{3,}", "a", regex=True)
+    for shape in shapes.dropna().unique()[:MAX_DATE_SHAPES]:
+        rows = (shapes == shape).fillna(False).to_numpy(bool)
+        with warnings.catch_warnings(action="ignore"):  # it warns when only the other order fits
+            # pandas guesses a clock of twelve hours only from a time in the morning, after one o'clock.
+            example = re.sub(r"(?i)\d\d?(:[\d:.]+ ?)[ap]m", r"07\1AM", text[rows].iloc[0][:60])
+            form = guess_datetime_format(example, dayfirst=day_first) or ""
+        if both := re.search(r"(%Y\W?)?%[dm](\W?)%[dm]", form):
+            order = "%d{}%m" if day_first and not both[1] else "%m{}%d"  # nobody writes year, day, month
+            form = form.replace(both[0], (both[1] or "") + order.format(both[2]))
+        if "%d" in form:  # a bare year is no time
+            time_s[rows] = _seconds(text[rows], form)
+    return time_s
 
 
 def _text(sheet: Sheet, column: int) -> pd.Series:

@@ -22,6 +22,7 @@ _WORDS = {
     "ids": ("ids",),
 }
 _RSS = re.compile(r"(?i)rss(is?)?")
+_SEPARATOR = re.compile(r"\s*[,;\t ]\s*")
 _COORDINATES = ("x", "y", "z", "floor", "building")  # the order of Torres-Sospedra's collection of datasets
 
 
@@ -54,7 +55,10 @@ def read_with_companions(source: Source, companions: Mapping[str, Source]) -> It
         values = [text for line in lines if (text := line.strip(' \t,;"'))]
         if len(values) - len(cells) not in (0, 1):  # one more is a header
             raise _unequal(companions[kind], len(values), companions["coordinates"], len(cells))
-        names, cells = [*names, kind], cells.append_column(kind, pa.array(values[-len(cells) :]))
+        values = values[-len(cells) :]
+        if kind == "time" and len(_SEPARATOR.split(values[0])) == next(read_delimited(source)).cells.num_columns > 1:
+            values = _latest(values)
+        names, cells = [*names, kind], cells.append_column(kind, pa.array(values))
     count = 0
     for sheet in read_delimited(source):
         part, count = cells.slice(count, len(sheet.line)), count + len(sheet.line)
@@ -63,6 +67,17 @@ def read_with_companions(source: Source, companions: Mapping[str, Source]) -> It
             yield replace(sheet, header=header, cells=pa.table([*sheet.cells.columns, *part.columns], names=header))
     if count != len(cells):
         raise _unequal(source, count, companions["coordinates"], len(cells))
+
+
+def _latest(lines: list[str]) -> list[str]:
+    """Where each anchor has its own time, or 0 if it was not heard, a scan's is the latest of them."""
+    times: list[str] = []
+    for line in lines:
+        cells = [cell for cell in _SEPARATOR.split(line) if cell]
+        if not all(re.fullmatch(r"-?\d+(\.\d*)?([eE]\+?\d+)?|(?i:nan)", cell) for cell in cells):
+            return lines  # a date and a time of day
+        times.append(max((cell for cell in cells if float(cell) > 0), key=float, default=times[-1] if times else ""))
+    return [time or next(filter(None, times), "0") for time in times]
 
 
 def _is_bare(source: Source) -> bool:

@@ -47,12 +47,22 @@ def read_delimited(source: Source) -> Iterator[Sheet]:
 
 
 def _split(sample: list[str]) -> tuple[str, list[list[str]]]:
-    """The first separator that most lines hold, and the lines split at it."""
+    """The first separator that most lines hold, and the lines split at it.
+
+    One that also splits a header into as many columns comes first, since a cell may hold a list with another.
+    """
     filled = [line for line in sample if line.strip()][-5:]  # the last ones are past any title
-    separator = next(
-        (mark for mark in SEPARATORS if 2 * sum(mark in line.strip(" ") for line in filled) > len(filled)), ","
-    )
-    return separator, [next(csv.reader([line], delimiter=separator), []) for line in sample]
+    marks = [mark for mark in SEPARATORS if 2 * sum(mark in line.strip(" ") for line in filled) > len(filled)] or [","]
+
+    def split(mark: str) -> list[list[str]]:
+        return [next(csv.reader([line], delimiter=mark), []) for line in sample]
+
+    def splits_header(mark: str) -> bool:
+        *rows, last = [row for row in split(mark) if any(map(str.strip, row))] or [[]]
+        return mark != " " and any(len(row) == len(last) > 1 and any(map(role_of, row)) for row in rows)
+
+    separator = next(filter(splits_header, marks), marks[0]) if len(marks) > 1 else marks[0]
+    return separator, split(separator)
 
 
 def _table_start(path: Path, rows: list[list[str]]) -> int:

@@ -4,21 +4,21 @@ import csv
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from radiofix.errors import InputError
 from radiofix.flows.readers.formats.delimited import SAMPLE_LINES
-from radiofix.flows.readers.sheet import check_width
+from radiofix.flows.readers.sheet import check_width, tidy
 from radiofix.flows.readers.sources import Source, check_archive
 
 MAX_ROWS = 1 << 20  # Excel's own limit
 MAX_CELLS = 50_000_000
 
 
-def worksheets(source: Source, scratch: Path) -> list[Source]:
-    """The visible ones that hold anything."""
+def worksheets(source: Source, scratch: Path, titles: Sequence[str] = ()) -> list[Source]:
+    """Those with these titles, or else the visible ones that hold anything."""
     import openpyxl  # it takes a moment to import, and few surveys are workbooks
 
     try:
@@ -26,6 +26,12 @@ def worksheets(source: Source, scratch: Path) -> list[Source]:
             check_archive(zipfile.ZipFile(file), source)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            if titles:
+                shown = [sheet for sheet in book.worksheets if tidy(sheet.title).lower() in titles]
+                if lacking := set(titles) - {tidy(sheet.title).lower() for sheet in shown}:
+                    raise InputError(
+                        f"{source.name} has no sheet {min(lacking)!r}, only: {', '.join(book.sheetnames)}."
+                    )
             written = {sheet.title: path for sheet in shown if (path := _write(source, sheet, scratch))}
     except InputError:
         raise
