@@ -15,7 +15,7 @@ import httpx
 import msgspec
 import numpy as np
 
-from radiofix.runtime.ports import claim_port
+from radiofix.ports import claim_port
 from radiofix.simulation.office import office_radio, office_walk
 
 HERE, WORK = Path(__file__).resolve().parent, Path("/tmp/format-1")
