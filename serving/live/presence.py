@@ -93,7 +93,7 @@ class _Follower:
         """False if the newest must wait, since other receivers may yet add to them. A late scan changes nothing."""
         site, now_s = self.site, self.now_s
         since_s = max(math.nextafter(presence.time_s, math.inf), presence.seen_s - site.stale_after_s)
-        rows = scans_between(self.database, site.name, name, since_s, device.seen_s)
+        rows = scans_between(self.database, site.name, name, since_s, device.seen_s, device.may_have_archived(since_s))
         for row in rows:
             if row.bin_s is not None and row.time_s + row.bin_s > self.complete_s and row.received_s > now_s - SETTLE_S:
                 return False

@@ -126,7 +126,7 @@ def test_a_backup_is_restored_whole_with_new_event_ids_and_never_under_a_server(
 ):
     monkeypatch.setattr("radiofix.flows.backups.restoring._set_schedules", lambda *_: None)  # tests/servers has those
     restore_backup(settings, backup, replace=False)
-    assert_whole(api := start_api())
+    assert_whole(start_api())
     with pytest.raises(RefusedError, match="is running"):
         restore_backup(settings, backup, replace=True)
     with opened(settings) as database:

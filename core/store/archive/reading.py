@@ -41,14 +41,12 @@ def device_rows(
 
 
 @again_if_replaced
-def archived_rows(
-    database: Database, site: str, source: Source, device: str, spans_s: Sequence[Span], received_since_s: float = 0.0
-) -> list[Any]:
+def archived_rows(database: Database, site: str, source: Source, device: str, spans_s: Sequence[Span]) -> list[Any]:
     since_s, until_s = min(span[0] for span in spans_s), max(span[1] for span in spans_s)
     rows: list[Any] = []
     for archive in archives_between(database, site, source, since_s, until_s, device):
         within = [span for span in spans_s if span[0] <= archive.last_s and span[1] >= archive.first_s]
-        if within and archive.last_received_s >= received_since_s:
+        if within:
             rows += device_rows(database, archive, device, within)
     return rows
 

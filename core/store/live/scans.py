@@ -81,13 +81,12 @@ def scan_by_id(database: Database, site: str, device: str, scan_id: str) -> Scan
 
 
 def scans_between(
-    database: Database, site: str, device: str, since_s: float, until_s: float, received_since_s: float = 0.0
+    database: Database, site: str, device: str, since_s: float, until_s: float, archived: bool = True
 ) -> list[ScanRow]:
-    """Oldest first. Whoever needs only recent arrivals says so, and the archive is then left alone."""
-    condition = f"{_OF_DEVICE} AND time_s BETWEEN ? AND ? AND received_s >= ? ORDER BY time_s, seq"
-    recent = _rows(database, condition, site, device, since_s, until_s, received_since_s)
-    archived = archived_rows(database, site, "scans", device, [(since_s, until_s)], received_since_s)
-    return merged((row for row in archived if row.received_s >= received_since_s), recent)
+    """Oldest first. A caller who knows that none of them is `archived` saves the look-up."""
+    condition = f"{_OF_DEVICE} AND time_s BETWEEN ? AND ? ORDER BY time_s, seq"
+    recent = _rows(database, condition, site, device, since_s, until_s)
+    return merged(archived_rows(database, site, "scans", device, [(since_s, until_s)]), recent) if archived else recent
 
 
 @again_if_replaced
