@@ -29,7 +29,7 @@ def ingest(
 ) -> "Ingested":
     """As `radiofix ingest`. The hints are spelled as its --column, --missing and --unit are."""
     with _environment_restored():
-        from radiofix.flows.ingest.flow import ingest_flow
+        from radiofix.flows.ingest.ingesting import ingest_flow
         from radiofix.flows.readers.hints import parse_hints
 
         return ingest_flow(site, _as_paths(paths), hints=parse_hints(list(columns), list(missing), list(units)))

@@ -32,7 +32,7 @@ def ingest(
         previewed = preview(site_or_new(Settings.load(), site), paths, hints)
         show(previewed, str(previewed), as_json)
         raise typer.Exit(1 if previewed.refusals else 0)
-    from radiofix.flows.ingest.flow import ingest_flow
+    from radiofix.flows.ingest.ingesting import ingest_flow
 
     ingested = ingest_flow(site, paths, hints=hints)
     show(ingested, str(ingested), as_json)

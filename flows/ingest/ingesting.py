@@ -1,4 +1,4 @@
-"""Ingest, as plain functions: read, check, store."""
+"""Ingest: read survey files, check them, and store them in the site's dataset."""
 
 import tempfile
 from collections.abc import Sequence
@@ -11,7 +11,13 @@ from radiofix.errors import RefusedError
 from radiofix.flows.datasets.manifests import add_tracks, checks_folder, current_dataset
 from radiofix.flows.ingest.checks import check_survey
 from radiofix.flows.ingest.maps import store_maps
+from radiofix.flows.ingest.rules import unit_doubt
+from radiofix.flows.orchestration.prefect_setup import flow, step
+from radiofix.flows.orchestration.schedules import ON_DATA, trigger
+from radiofix.flows.readers import open_survey
 from radiofix.flows.readers.formats.floor_maps import FloorMap
+from radiofix.flows.readers.hints import Hints
+from radiofix.progress import note
 from radiofix.settings import Settings
 from radiofix.store.evidence import HeldTrack
 from radiofix.store.files import Stored
@@ -47,6 +53,20 @@ class Ingested(msgspec.Struct, frozen=True, kw_only=True):
         if self.report:
             lines.append(f"The checks' report is in {self.report}.")
         return "\n".join(lines)
+
+
+@flow(name="ingest", flow_run_name="ingest-{site}", persist_result=False)
+def ingest_flow(site: str, paths: list[Path], announce: bool = True, hints: Hints | None = None) -> Ingested:
+    """With `announce`, new tracks start the site's retraining if its schedule asks for that."""
+    settings = Settings.load()
+    survey = step("read", open_survey)(paths, hints, site_or_new(settings, site).tie)
+    survey.say_notes()
+    if doubt := unit_doubt(survey):
+        raise RefusedError(doubt)
+    ingested = step("check and store", check_and_store)(settings, site, survey.readings, survey.tie, survey.maps)
+    if announce and ingested.new_tracks > len(ingested.held) and trigger(site, ON_DATA):
+        note("Retraining is queued.")
+    return ingested
 
 
 def check_and_store(

@@ -49,7 +49,7 @@ class Trainer:
         """On the current dataset, once it has taken in `paths` and any uploaded surveys."""
         settings = Settings.load()
         if paths:
-            from radiofix.flows.ingest.flow import ingest_flow  # Great Expectations takes seconds to import
+            from radiofix.flows.ingest.ingesting import ingest_flow  # Great Expectations takes seconds to import
 
             note(str(ingest_flow(site, paths, announce=False, hints=hints)))
         notes: list[str] = []

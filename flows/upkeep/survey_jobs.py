@@ -45,7 +45,7 @@ def carry_out(settings: Settings, site: str, order: jobs.SurveyOrder, reporter: 
 
 
 def _ingest(settings: Settings, site: str, paths: list[Path], hints: Hints, reporter: Reporter) -> str:
-    from radiofix.flows.ingest.flow import ingest_flow
+    from radiofix.flows.ingest.ingesting import ingest_flow
 
     notes: list[str] = []
     listener.set(lambda text, share: notes.append(text) if share is None else reporter.progress(text, share))
