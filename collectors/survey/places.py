@@ -19,7 +19,9 @@ def parse_places(text: str, floor: int | None = None, zone: str | None = None) -
         raise InputError("Give z for every waypoint, or for none.")
     if not (points or zone):
         raise InputError("Give a point as X,Y or X,Y,Z in metres, or the name of a zone.")
-    return [Truth(**dict(zip("xyz", point, strict=False)), floor=floor, zone=zone) for point in points or [()]]
+    if not points:
+        return [Truth(floor=floor, zone=zone)]
+    return [Truth(x, y, z[0] if z else None, floor, zone) for x, y, *z in points]
 
 
 def describe(*places: Truth) -> str:

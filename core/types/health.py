@@ -63,7 +63,8 @@ class Health(msgspec.Struct, kw_only=True):
     champion: int | None
     challenger: int | None
     scans: int = 0
-    places: int = 0
+    places: int = 0  # that the scans came from
+    surveyed_places: int = 0
     drift: bool = False
     alarms: dict[str, str] = msgspec.field(default_factory=dict)  # in words, by a key that stays while the cause does
     anchors: list[Change] = msgspec.field(default_factory=list)
@@ -97,9 +98,8 @@ class Health(msgspec.Struct, kw_only=True):
         ]
         lines += [f"Drift: {alarm}" for alarm in self.alarms.values()]
         if not self.alarms:
-            lines.append(
-                "No drift." if self.places >= MIN_PLACES else f"Judging drift takes {MIN_PLACES} places or more."
-            )
+            needed = min(MIN_PLACES, self.surveyed_places or MIN_PLACES)
+            lines.append("No drift." if self.places >= needed else f"Judging drift takes {needed} places or more.")
         if self.radius_m is not None:
             lines.append(
                 f"The usual radius is {self.radius_m:.1f} m, and {self.usual_radius_m:.1f} m on held-out tracks."

@@ -73,7 +73,8 @@ def _note_drift(
     survey = to_tracks(load_readings(settings, site.name, records), bin_s)[0].renamed(site.successors)
     surveyed_s = np.array([track.surveyed_s for track in records])[survey.track]
     drift = find_drift(survey, surveyed_s, live.tracks, live.arrival)
-    health.places, health.anchors = drift.places, [change for change in drift.changes if change.anchor not in ignored]
+    health.places, health.surveyed_places = drift.places, drift.surveyed_places
+    health.anchors = [change for change in drift.changes if change.anchor not in ignored]
     health.alarms = {f"{change.anchor} {change.kind}": change.advice(site.name) for change in health.anchors}
     held_out = survey.take(np.array([track.split != "train" for track in records])[survey.track])
     # Steps narrow the radius, so devices that send none are compared with the survey's scans without theirs.

@@ -36,7 +36,7 @@ def recent_scans(database: Database, site: Site) -> Live | None:
     numbers: dict[str, int] = {}
     parts, rows = [], []
     for track, device in enumerate(devices):
-        counts, anchors, values = [], [], []
+        counts, anchors, values = [], [], list[tuple[float, float]]()
         for row in latest_scans(database, site.name, device, each):
             if row.received_s >= since_s:
                 scan = row.scan

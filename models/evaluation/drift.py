@@ -42,6 +42,7 @@ Finding = tuple[int, Kind, str]  # an anchor's number, what has changed, and the
 @dataclass(frozen=True)
 class Drift:
     places: int  # surveyed cells that the live scans came from; under MIN_PLACES, little can be told
+    surveyed_places: int
     changes: list[Change]
 
 
@@ -59,7 +60,7 @@ def find_drift(survey: Tracks, surveyed_s: np.ndarray, live: Tracks, arrival: np
     known = cells.heard.sum(axis=0) > 0
     moments, device, silent_for = _moments(live, arrival, known)
     if not len(moments):
-        return Drift(0, [])
+        return Drift(0, len(cells), [])
 
     matches = match_cells(moments, cells, np.where(known, silent_for, len(moments)))
     match, gain_db = matches.cell, matches.gain_db
@@ -94,7 +95,7 @@ def find_drift(survey: Tracks, surveyed_s: np.ndarray, live: Tracks, arrival: np
             x, y = centre_m[cell, :2].round(1).tolist() if survey.has_xy else (None, None)
             areas.append(Area(x, y, survey.places[place[cell]].floor, survey.places[place[cell]].zone))
         changes.append(Change(anchors[anchor], kind, evidence, areas, replaces.get(anchor)))
-    return Drift(len(np.unique(match)), changes)
+    return Drift(len(np.unique(match)), len(cells), changes)
 
 
 def _moments(live: Tracks, arrival: np.ndarray, known: np.ndarray) -> tuple[Means, np.ndarray, np.ndarray]:

@@ -3,7 +3,6 @@
 import getpass
 import json
 import subprocess
-import time
 from contextlib import closing
 
 import pytest
@@ -76,15 +75,13 @@ def test_espresense_goes_from_learning_to_home_assistant_through_a_restart(
     api, other = start_api(), start_api()
     sent = 0
 
-    def feed(room, rounds=1):
+    def feed(room):
         nonlocal sent
-        for _ in range(rounds):
-            for node, dbm in hear(room).items():
-                body = json.dumps({"id": TAG, "rssi": dbm + 0.5, "distance": 2.1, "irk": KEY})
-                for tag in (TAG, "apple:1007:11-12", f"irk:{KEY}"):
-                    broker.client.publish(f"espresense/devices/{tag}/{node}", body)
-                sent += 1
-            time.sleep(0.05)  # the nodes' own pace: their readings are timed by arrival
+        for node, dbm in hear(room).items():
+            body = json.dumps({"id": TAG, "rssi": dbm + 0.5, "distance": 2.1, "irk": KEY})
+            for tag in (TAG, "apple:1007:11-12", f"irk:{KEY}"):
+                broker.client.publish(f"espresense/devices/{tag}/{node}", body)
+            sent += 1
 
     eventually(lambda: broker.said("home/status") == ["online"])
     with closing(connect(settings)) as database:
@@ -92,8 +89,9 @@ def test_espresense_goes_from_learning_to_home_assistant_through_a_restart(
             set_learning(database, "home", TAG, room, 600)
             for junk in ('{"distance": 3}', "{", '{"rssi": "loud"}', b"\xff"):
                 broker.client.publish(f"espresense/devices/{TAG}/hall", junk)
-            feed(room, 24)
-            eventually(lambda: database.execute("SELECT count(*) FROM readings").fetchone()[0] == sent)
+            for _ in range(8):
+                feed(room)
+                eventually(lambda: database.execute("SELECT count(*) FROM readings").fetchone()[0] == sent)
         set_learning(database, "home", TAG, None, 0)
         with pytest.raises(InputError, match="alias"):
             set_learning(database, "home", f"irk:{KEY}", "hall", 600)
