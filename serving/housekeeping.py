@@ -8,7 +8,7 @@ from radiofix.db.connections import Database
 from radiofix.serving.champions import Champions
 from radiofix.serving.monitoring import log
 from radiofix.store.live.packing import pack_position
-from radiofix.store.live.retention import tidy
+from radiofix.store.live.retention import expire, tidy
 from radiofix.store.live.scans import scans_with_position
 from radiofix.store.sites import all_sites
 from radiofix.types.scans import Position
@@ -21,11 +21,14 @@ CATCH_UP_SCANS = 200  # in one transaction
 
 def tidy_sites(bundled: Collection[str], database: Database, stop: threading.Event) -> None:
     """Expire and archive. Of the sites whose settings are out of sight, only a Bento's own gets the defaults."""
+    # A Bento's replicas share a database and no folder, so without S3 their scans stay in the database.
+    settings = database.settings
+    work = expire if bundled and settings.database_url and not settings.storage_url else tidy
     while not stop.is_set():
         sites = {name: Site(name=name) for name in bundled} | {site.name: site for site in all_sites(database)}
         for site in sites.values():
             try:
-                tidy(database, site)
+                work(database, site)
             except Exception:  # one site's trouble must not end the others' turn
                 log.exception("Old scans could not be removed or archived", extra={"fields": {"site": site.name}})
         stop.wait(TIDY_S)

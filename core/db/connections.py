@@ -8,19 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
+from radiofix.db import DATABASE_FORMAT
 from radiofix.db.sqlite import Sqlite
 from radiofix.errors import DatabaseError
 from radiofix.settings import Settings
 
-DATABASE_FORMAT = 2  # raise it with each revision in migrations/versions
 FAILURES = (sqlite3.OperationalError, DatabaseError)  # of the database itself, such as a full disk
-VERSION_TABLE = "radiofix_version"  # Alembic's, under a name that no other program's migrations use
-_TUNING = """
-PRAGMA secure_delete = ON;  -- rows say where people were, so none may linger in free space
-PRAGMA cache_size = -32000;  -- kB; holds the index pages that ten thousand devices write to
-PRAGMA wal_autocheckpoint = 8000;  -- pages; one that is written many times is then copied once
-PRAGMA journal_size_limit = 40000000;
-"""
 
 
 class Rows(Protocol):
@@ -31,13 +24,7 @@ class Rows(Protocol):
     def fetchall(self) -> list[Any]: ...
 
 
-class Transactional(Protocol):
-    def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None: ...
-    def commit(self) -> None: ...
-    def rollback(self) -> None: ...
-
-
-class Database(Transactional, Protocol):
+class Database(Protocol):
     """One connection, for one thread at a time. Outside `transaction`, each statement is its own."""
 
     settings: Settings  # of its installation, whose files hold the older rows
@@ -47,6 +34,9 @@ class Database(Transactional, Protocol):
     def each(self, query: str, rows: Sequence[Sequence[object]]) -> list[list[Any]]:
         """What the query gives for each row of values, in one round trip."""
 
+    def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None: ...
+    def commit(self) -> None: ...
+    def rollback(self) -> None: ...
     def site_tables(self) -> list[str]:
         """Those with a column `site`."""
 
@@ -62,19 +52,6 @@ class Database(Transactional, Protocol):
     def close(self) -> None: ...
 
 
-class _Embedded(Sqlite):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings.folder() / "radiofix.db", newest_format=DATABASE_FORMAT)
-        self.executescript(_TUNING)
-        self.settings = settings
-
-    def site_tables(self) -> list[str]:
-        query = (
-            "SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'site'"
-        )
-        return [name for (name,) in self.execute(query)]
-
-
 def connect(settings: Settings) -> Database:
     database: Database
     if settings.database_url:
@@ -82,7 +59,7 @@ def connect(settings: Settings) -> Database:
 
         database = Postgres(settings)
     else:
-        database = _Embedded(settings)
+        database = Sqlite(settings)
     if database.format_version() < DATABASE_FORMAT:
         from radiofix.db.migrations import migrate  # SQLAlchemy takes longer to import than most commands run
 
@@ -96,7 +73,7 @@ def opened(settings: Settings) -> closing[Database]:
 
 
 @contextmanager
-def transaction(database: Transactional, *sites: str, devices: Collection[tuple[str, str]] = ()) -> Iterator[None]:
+def transaction(database: Database, *sites: str, devices: Collection[tuple[str, str]] = ()) -> Iterator[None]:
     """All or nothing, with these sites locked from the start so that what is read of them stays true.
 
     Given `devices`, as pairs of site and name, others may meanwhile write the rows of other devices.

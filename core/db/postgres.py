@@ -11,7 +11,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
-from radiofix.db.connections import DATABASE_FORMAT, VERSION_TABLE
+from radiofix.db import DATABASE_FORMAT, VERSION_TABLE
 from radiofix.errors import DatabaseError, InputError
 from radiofix.settings import Settings
 from radiofix.store.files import check_format

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from sqlalchemy import Connection, MetaData, Table, func, select, text
 from sqlalchemy.exc import DBAPIError
 
-from radiofix.db.connections import VERSION_TABLE, connect
+from radiofix.db import VERSION_TABLE
+from radiofix.db.connections import connect
 from radiofix.db.migrations import engine
 from radiofix.errors import DatabaseError, RefusedError
 from radiofix.settings import Settings

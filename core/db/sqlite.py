@@ -1,38 +1,49 @@
-"""SQLite, as the embedded database and a collector's spool use it."""
+"""SQLite behind the `Database` interface, in the home."""
 
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
+from radiofix.db import DATABASE_FORMAT
+from radiofix.settings import Settings
 from radiofix.store.files import check_format
 
 BUSY_S = 30  # how long a write waits for another
 SCRUB_S = 120.0
 SHRINK_PAGES, REWRITE_PAGES = 500, 25_000  # moved at a time; and the most that are worth rewriting all at once
+_TUNING = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA secure_delete = ON;  -- rows say where people were, so none may linger in free space
+PRAGMA cache_size = -32000;  -- kB; holds the index pages that ten thousand devices write to
+PRAGMA wal_autocheckpoint = 8000;  -- pages; one that is written many times is then copied once
+PRAGMA journal_size_limit = 40000000;
+"""
 
 
 class Sqlite(sqlite3.Connection):
     """A connection whose commits are on disk when they return. Use it from one thread at a time."""
 
-    def __init__(self, path: Path, page_bytes: int = 4096, newest_format: int = 1) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, path = settings, settings.folder() / "radiofix.db"
         if not path.exists():
             path.touch(mode=0o600)
         super().__init__(path, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
-        self._newest_format = newest_format
-        check_format(self.format_version(), path, newest_format)
-        if not self.format_version():  # these hold only for a file without tables
-            self.executescript(f"PRAGMA page_size = {page_bytes}; PRAGMA auto_vacuum = INCREMENTAL")
-        self.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        check_format(self.format_version(), path, DATABASE_FORMAT)
+        if not path.stat().st_size:  # it can be set only before anything is written
+            self.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        self.executescript(_TUNING)
 
     def format_version(self) -> int:
         return int(self.execute("PRAGMA user_version").fetchone()[0])
 
-    def stamp(self) -> None:
-        if not self.format_version():
-            self.execute(f"PRAGMA user_version = {self._newest_format}")
+    def site_tables(self) -> list[str]:
+        query = (
+            "SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'site'"
+        )
+        return [name for (name,) in self.execute(query)]
 
     def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None:
         self.execute("BEGIN IMMEDIATE")  # one lock serves every site

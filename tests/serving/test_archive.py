@@ -1,6 +1,7 @@
 """Scans and readings give the same answers from Parquet as from the database."""
 
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from radiofix.db.connections import opened
+from radiofix.serving.housekeeping import tidy_sites
 from radiofix.simulation.office import office_radio, office_walk
 from radiofix.store.archive import catalogue, compaction, parquet
 from radiofix.store.archive.removal import disk_use
@@ -33,7 +35,7 @@ def small_files(monkeypatch):
     monkeypatch.setattr(compaction, "FILE_ROWS", {"scans": 50, "readings": 200})
     monkeypatch.setattr(parquet, "GROUP_ROWS", {"scans": 16, "readings": 64})
     monkeypatch.setattr(compaction, "CHUNK", 20)
-    monkeypatch.setattr("radiofix.serving.housekeeping.tidy", lambda *_: None)  # each test says when
+    monkeypatch.setattr("radiofix.serving.state.tidy_sites", lambda _, __, stop: stop.wait())  # each test says when
 
 
 @pytest.fixture
@@ -263,3 +265,13 @@ def test_erasing_during_a_long_read_holds_up_no_scan(api, database, settings, ev
         assert api("scans", {"scans": walk("bob")}).json()["accepted"] == 40 and not erasing.done()
         backup.commit()
         assert erasing.result().json()["scans"] == 40
+
+
+@either
+def test_a_server_archives_by_itself_unless_it_is_a_bento_whose_replicas_share_no_files(api, database, settings):
+    api("scans", {"scans": walk("ann")})
+    database.execute("UPDATE scans SET received_s = received_s - 4000")
+    stop = threading.Event()
+    stop.wait = lambda _: stop.set()
+    tidy_sites(["office"], database, stop)
+    assert rows(database) == (40 if settings.database_url else 1)

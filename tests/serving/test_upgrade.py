@@ -48,7 +48,7 @@ def backup(tmp_path):
 @pytest.fixture
 def old(either_database, settings, backup, monkeypatch):
     """An installation as that release left it. For PostgreSQL, its rows are put into tables of format 1."""
-    monkeypatch.setattr("radiofix.serving.housekeeping.tidy", lambda *_: None)
+    monkeypatch.setattr("radiofix.serving.state.tidy_sites", lambda _, __, stop: stop.wait())
     backup.rename(settings.home)
     if settings.database_url:
         with (

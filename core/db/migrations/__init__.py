@@ -7,7 +7,8 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Engine, NullPool, create_engine, event
 
-from radiofix.db.connections import DATABASE_FORMAT, Database
+from radiofix.db import DATABASE_FORMAT
+from radiofix.db.connections import Database
 from radiofix.db.locks import lock
 from radiofix.db.sqlite import Sqlite
 from radiofix.settings import Settings
@@ -15,22 +16,22 @@ from radiofix.settings import Settings
 _one_at_a_time = threading.Lock()  # Alembic keeps the running migration in globals
 
 
-def engine(settings: Settings) -> Engine:
+def engine(settings: Settings, writes: bool = False) -> Engine:
     """SQLAlchemy's view of the database. A transaction on it sees one moment, and takes in changes of tables."""
     if url := settings.database_url:
         from radiofix.db.postgres import open_postgres
 
         options = {"poolclass": NullPool, "isolation_level": "REPEATABLE READ"}
         return create_engine("postgresql+psycopg://", creator=lambda: open_postgres(url), **options)
-    path = settings.folder() / "radiofix.db"
-    made = create_engine("sqlite://", creator=lambda: Sqlite(path, newest_format=DATABASE_FORMAT), poolclass=NullPool)
-    event.listen(made, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))  # sqlite3 leaves it out
+    made = create_engine("sqlite://", creator=lambda: Sqlite(settings), poolclass=NullPool)
+    begin = "BEGIN IMMEDIATE" if writes else "BEGIN"  # sqlite3 leaves it out
+    event.listen(made, "begin", lambda connection: connection.exec_driver_sql(begin))
     return made
 
 
 def migrate(settings: Settings, database: Database) -> None:
     """All at once or not at all."""
-    with _one_at_a_time, lock(settings, "migration"), engine(settings).begin() as connection:
+    with _one_at_a_time, lock(settings, "migration"), engine(settings, writes=True).begin() as connection:
         if (found := database.format_version()) == DATABASE_FORMAT:
             return
         config = Config(attributes={"connection": connection, "settings": settings, "earlier_format": found})

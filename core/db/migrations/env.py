@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from radiofix.db.connections import VERSION_TABLE
+from radiofix.db import VERSION_TABLE
 
 context.configure(context.config.attributes["connection"], version_table=VERSION_TABLE)
 context.run_migrations()
