@@ -1,6 +1,7 @@
 """What the accuracy benchmarks share: the public surveys, split and trained on exactly as `radiofix train` does."""
 
 import os
+import re
 import tarfile
 import tempfile
 import time
@@ -41,7 +42,7 @@ def readings(path: str) -> pd.DataFrame:
 
 @cache
 def splits(path: str) -> Splits:
-    settings, site = Settings.load(home=str(SCRATCH / "home")), path.replace("/", "-")
+    settings, site = Settings.load(home=str(SCRATCH / "home")), re.sub(r"\W", "-", path)
     if not current_dataset(settings, site).tracks:
         from radiofix.flows.ingest.ingesting import check_and_store
 

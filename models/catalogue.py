@@ -2,6 +2,7 @@
 
 METHODS = {
     "tracker": "tracker",
+    "grid": "grid",
     "tcn": "tcn",
     "cnn1d": "cnn1d",
     "wknn": "wknn",

@@ -29,9 +29,10 @@ class Recording:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(["time", "x", "y", "z", "floor", "zone", *(anchor.id for anchor in self.radio.anchors)])
+            columns = ["x", "y", "z", "floor", "zone", *(["building"] if self.truth[0].building else [])]
+            writer.writerow(["time", *columns, *(anchor.id for anchor in self.radio.anchors)])
             for time_s, at, row in zip(self.time_s.tolist(), self.truth, self.rssi_dbm.tolist(), strict=True):
-                writer.writerow([time_s, at.x, at.y, at.z, at.floor, at.zone, *(int(r) or "" for r in row)])
+                writer.writerow([time_s, *(getattr(at, name) for name in columns), *(int(r) or "" for r in row)])
 
 
 def along(waypoints_m: np.ndarray, speed_m_s: float, time_s: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from radiofix.flows.reports import plots
-from radiofix.flows.reports.page import Section, panels, render
+from radiofix.flows.reports.page import Section, panels, render, styled
 from radiofix.flows.training.locate import Located
 from radiofix.flows.training.registry import Registry, Version
 from radiofix.models.evaluation.metrics import errors_m, in_right_cell, measure
@@ -18,6 +18,7 @@ from radiofix.store.files import replacing
 REPORT_FILE = "report.html"
 
 
+@styled
 def evaluation_page(title: str, judged_on: str, estimates: Estimates, tracks: Tracks, curve: Sequence[Epoch]) -> str:
     figures = measure(estimates, tracks).known()
     count, silent = figures.pop("n"), figures.pop("no_signal")
@@ -44,7 +45,9 @@ def log_evaluation(registry: Registry, version: Version, located: Located, paths
         f"{registry.site}: {version.model}, version {version.version}",
         ", ".join(p.name for p in paths[:5]),
     )
-    page = evaluation_page(title, judged_on + ", …" * (len(paths) > 5), located.estimates, located.tracks, curve)
+    page = evaluation_page(
+        title, f"{judged_on}, …" if len(paths) > 5 else judged_on, located.estimates, located.tracks, curve
+    )
     with replacing(out) as draft:
         draft.write_text(page, encoding="utf-8")
     with registry.run(f"evaluate version {version.version}", parent=version.run_id) as run:

@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 
 from radiofix.cli.output import cell
 
-matplotlib.rcParams.update(
+# For the functions that draw and render a page. Global settings would change the figures of a program that imports us.
+styled = matplotlib.rc_context(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
 )
 

@@ -12,7 +12,7 @@ from radiofix.cli.output import table
 from radiofix.errors import RefusedError
 from radiofix.flows.datasets.manifests import Splits
 from radiofix.flows.reports import plots
-from radiofix.flows.reports.page import Section, panels, render
+from radiofix.flows.reports.page import Section, panels, render, styled
 from radiofix.models.evaluation.metrics import latency_ms, measure
 from radiofix.models.inference.locator import Locator
 from radiofix.models.tracking.propagation import decades, locate_anchors
@@ -115,6 +115,7 @@ def study_anchors(splits: Splits, method: str, options: MethodOptions) -> Anchor
     return AnchorStudy(method, anchors, list(_by_count(splits, [row.anchor for row in anchors], method, options)), gaps)
 
 
+@styled
 def anchors_page(site: str, study: AnchorStudy, train: Tracks) -> str:
     anchors, by_count, gaps = study.sections()
     figure, each = panels(3, across=3, height=3)

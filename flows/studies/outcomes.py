@@ -6,7 +6,7 @@ import msgspec
 
 from radiofix.cli.output import table
 from radiofix.flows.reports import plots
-from radiofix.flows.reports.page import Section, panels, render
+from radiofix.flows.reports.page import Section, panels, render, styled
 from radiofix.models.evaluation.metrics import Metrics
 from radiofix.models.training.curve import Epoch
 from radiofix.store.files import Stamped
@@ -50,6 +50,7 @@ def as_text(title: str, tables: dict[str, list[Row]]) -> str:
     )
 
 
+@styled
 def as_page(title: str, tables: dict[str, list[Row]]) -> str:
     sections = []
     for name, rows in tables.items():

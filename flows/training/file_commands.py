@@ -8,7 +8,17 @@ import typer
 
 from radiofix.cli.output import AsJson, SiteName, show
 from radiofix.errors import InputError
-from radiofix.flows.arguments import Columns, Missing, Paths, ReportFile, TableFile, Units, VersionOption, open_registry
+from radiofix.flows.arguments import (
+    Columns,
+    Missing,
+    Paths,
+    ReportFile,
+    Sheets,
+    TableFile,
+    Units,
+    VersionOption,
+    open_registry,
+)
 from radiofix.flows.readers.hints import parse_hints
 
 Hindsight = Annotated[bool, typer.Option("--hindsight", help="Let each position use later scans of its track too.")]
@@ -24,6 +34,7 @@ def evaluate(
     column: Columns = None,
     missing: Missing = None,
     unit: Units = None,
+    sheet: Sheets = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's error on every scan of files with truth."""
@@ -31,7 +42,7 @@ def evaluate(
     from radiofix.flows.training.locate import locate_files
 
     chosen = registry.version(version)
-    hints = parse_hints(column, missing, unit)
+    hints = parse_hints(column, missing, unit, sheet)
     located = locate_files(registry.locator(chosen.version), paths, registry.config, hints, hindsight)
     metrics = located.metrics()
     result = {**msgspec.structs.asdict(metrics), "model": chosen.model, "version": chosen.version}
@@ -54,6 +65,7 @@ def locate(
     column: Columns = None,
     missing: Missing = None,
     unit: Units = None,
+    sheet: Sheets = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a position for every scan in the files. No server is needed."""
@@ -65,7 +77,7 @@ def locate(
     if out.exists() and any(out.samefile(file) for file in find_files(paths)):
         raise InputError(f"{out} is one of the files to read. Give --out another name.")
     check_target(out, registry.config)
-    chosen, hints = registry.version(version), parse_hints(column, missing, unit)
+    chosen, hints = registry.version(version), parse_hints(column, missing, unit, sheet)
     positions = locate_files(registry.locator(chosen.version), paths, registry.config, hints, hindsight).table()
     write_tables([positions], out, registry.config)
     result = {"n": len(positions), "out": out, "model": chosen.model, "version": chosen.version}

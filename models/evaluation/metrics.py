@@ -10,13 +10,13 @@ import numpy as np
 from radiofix.cli.output import table
 from radiofix.models.inference.locator import Estimates, Locator
 from radiofix.models.nearest import search_tree
-from radiofix.models.tracks import Tracks
+from radiofix.models.tracks import Place, Tracks
 
 
 class Metrics(msgspec.Struct, frozen=True, kw_only=True):
     """A figure is None where the survey has no truth to measure it by. Shares run from 0 to 1."""
 
-    n: int
+    n: int  # scans with truth
     no_signal: int  # scans with no known anchor; they count in every figure, at the model's best guess
     mean_m: float | None = None
     median_m: float | None = None
@@ -71,7 +71,8 @@ def measure(estimates: Estimates, tracks: Tracks) -> Metrics:
     for label in ("building", "floor", "zone"):
         guessed, true = ([getattr(place, label) for place in side.places] for side in (estimates, tracks))
         figures[f"{label}_accuracy"] = _accuracy(guessed, estimates.place, true, tracks.place)
-    return Metrics(n=len(tracks), no_signal=int((~estimates.heard).sum()), **figures)
+    labelled = np.array([place != Place() for place in tracks.places])[tracks.place] | np.isfinite(tracks.xyz_m[:, 0])
+    return Metrics(n=int(labelled.sum()), no_signal=int((labelled & ~estimates.heard).sum()), **figures)
 
 
 def latency_ms(locator: Locator, tracks: Tracks) -> float:

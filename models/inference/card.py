@@ -30,8 +30,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     radius_per_spread: float = 1.0
     successors: dict[str, str] = msgspec.field(default_factory=dict)  # other ids that count as one of `anchors`
     has_encoder: bool = False  # without one, a scan's code is its row of dBm
-    # The graph has buildings that overlap side by side: each place's x there is this much greater.
-    shifts_m: tuple[float, ...] = ()
+    building_pitch_m: float = 0.0  # if buildings overlap, the graph has each this much farther along x than the last
     smoothing: Smoothing = Smoothing()
 
     def reach(self, moved: bool) -> tuple[int, float]:

@@ -51,7 +51,7 @@ class Locator:
         self._encoder = Graph(folder / ENCODER_FILE, ENCODER_INPUTS, threads) if card.has_encoder else None
         self.encode = ScanEncoder(card, self.codes)
         self._origin_m = np.array([*card.origin_m[: card.axes], *[np.nan] * (3 - card.axes)])
-        self._shifts_m = np.array(card.shifts_m)
+        self._buildings = len({place.building for place in card.places})
         storeys = [(place.building, place.floor) for place in card.places]
         self._storey = np.array([storeys.index(storey) for storey in storeys])
 
@@ -120,11 +120,15 @@ class Locator:
         xyz_m, spread, probability = (
             outputs[0] if len(outputs) == 1 else map(np.concatenate, zip(nothing, *outputs, strict=True))
         )
-        xyz_m = xyz_m + self._origin_m
-        if card.shifts_m:
-            xyz_m[:, 0] -= self._shifts_m[probability.argmax(axis=1)]
         radius_m = spread.astype(float) * (card.radius_per_spread if card.axes else np.nan)
-        return Estimates(card.places, xyz_m, radius_m, probability, heard)
+        return Estimates(card.places, self.site_m(xyz_m), radius_m, probability, heard)
+
+    def site_m(self, graph_m: np.ndarray) -> np.ndarray:
+        """From the graph's coordinates to the site's."""
+        xyz_m = graph_m + self._origin_m
+        if pitch_m := self.card.building_pitch_m:
+            xyz_m[:, 0] -= pitch_m * (graph_m[:, 0] / pitch_m).round().clip(0, self._buildings - 1)
+        return xyz_m
 
     def _fixes(self, codes: np.ndarray, time_s: np.ndarray, first: np.ndarray, last: np.ndarray) -> Estimates:
         outputs = []

@@ -2,7 +2,7 @@
 
 A method's position for one scan is called a fix. The fixes around a scan are carried to its time along the steps and
 averaged by generalised least squares, which allows for their errors being much alike from one scan to the next. Steps
-may be wrong, so that is done for a good compass, for a bad one, and for steps that mean nothing. The three answers are
+may be wrong, so that is done for each error that the compass may have, and for steps that mean nothing. The answers are
 weighted by how well each explains the fixes. Points in the plane are complex numbers here.
 """
 
@@ -14,13 +14,19 @@ import numpy as np
 from radiofix.models.inference.estimates import Estimates
 
 SCANS, SPAN_S = 15, 90.0  # at most this many fixes on each side of a scan, within this time of it
-# How far a device's stride and heading may be from the survey's, as the deviation of a complex factor near 1.
-GAIN_DEVIATIONS = np.array([0.12, 0.7])
-PRIOR = np.array([0.6, 0.15, 0.25])  # for those two, and for steps that mean nothing
-PRIOR_IF_UNMEASURED = np.array([0.3, 0.4, 0.3])  # where the survey had no steps, y may not point north
+TURNS = np.exp(2j * np.pi * np.arange(24) / 24)  # by which a compass may be off
+COMPASS_RAD = 0.15  # the deviation of a good compass
+# The chances of a good compass, of one that points anywhere, and of steps that mean nothing.
+PRIOR = 0.8, 0.1, 0.1
+PRIOR_IF_UNMEASURED = 0.45, 0.4, 0.15  # where the survey had no steps, y may not point north
+FASTEST_M_S = 10.0  # a faster step is a fault
+STANDING_M_S = 0.1  # steps slower than this say nothing, as the device may be on an escalator or a trolley
+SWERVE = 0.6  # this share of the squared change between two steps counts as their error
+MOVE_COST = 6.0  # without steps, hindsight discounts a fix by this times the squared distance that may lie between
+EVIDENCE = 0.7  # the share of the log-likelihood that is believed, since the errors are only roughly as modelled
 TURNING_S = 8.0  # a walker keeps a direction for about this long
 PLACE_S = 3.0  # in hindsight, the probabilities of floor and zone are averaged over about this long each way
-TAIL = 4.0  # errors have the tails of Student's t, so one wild fix does not decide between the three
+TAIL = 4.0  # errors have the tails of Student's t, so one wild fix does not decide between the answers
 
 
 class Smoothing(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,6 +37,7 @@ class Smoothing(msgspec.Struct, frozen=True, kw_only=True):
     north_rad: float = 0.0  # turns east and north into the site's x and y, anticlockwise
     drift_m2_s: float = 0.3  # how fast the squared error of added-up steps grows
     speed_m_s: float = 1.0
+    following: float = 0.85  # fixes cling to well-surveyed spots, and so cover only this share of a short move
     lag_s: float = 0.0  # a fix trails the device by this long
     error_per_radius: float = 0.5  # a fix's root mean square error
     lasting_share: float = 0.8  # of its squared error, this share fades over `memory_s`, and the rest at once
@@ -70,6 +77,7 @@ class Around:
         if moved_m is not None:
             follows = self.usable[:, 1:] & self.usable[:, :-1]
             self.step_m[:, 1:][follows] = moved_m[rows[:, 1:][follows]] @ [1, 1j]
+            self.step_m[np.abs(self.step_m) > FASTEST_M_S * (1 + np.diff(self.time_s, prepend=0).clip(0))] = np.nan
         if not self.hindsight:
             self.usable[np.isnan(self.step_m[:, SCANS]), :SCANS] = False
         self.time_s = self.time_s.clip(-SPAN_S, SPAN_S)
@@ -118,32 +126,41 @@ def _combined(fixes: Neighbours, settings: Smoothing, hindsight: bool) -> tuple[
     def between(from_own_m2: np.ndarray, apart_m2: np.ndarray) -> np.ndarray:
         return (from_own_m2[:, :, None] + from_own_m2[:, None] - apart_m2) / 2
 
-    free = _Fit(errors_m2 + between(free_m2(np.abs(seen_s)), free_m2(apart_s)), fixes.usable, offset_m, 0 * offset_m)
-    guesses = [free.given(0.0)]
-    if not hindsight:  # the method has already made what it can of the earlier scans
-        guesses[0] = np.zeros_like(own_m), error_m[:, own] ** 2, guesses[0][2]
-
     path_m, unknown_m2 = _path(fixes, settings, free_m2(np.diff(fixes.time_s, prepend=fixes.time_s[:, :1])))
     drift_m2 = between(np.abs(unknown_m2), np.abs(unknown_m2[:, :, None] - unknown_m2[:, None]))
-    stepped = _Fit(errors_m2 + drift_m2, fixes.usable, offset_m - path_m, path_m)
-    guesses = [*(stepped.given(deviation) for deviation in GAIN_DEVIATIONS), *guesses]
-    shift_m, variance_m2, log_likelihood = map(np.column_stack, zip(*guesses, strict=True))
+    stepped = _Fit(errors_m2 + drift_m2, fixes.usable, offset_m, path_m)
+    wandering_m2 = settings.following**2 * between(free_m2(np.abs(seen_s)), free_m2(apart_s))
+    free, no_gain = _Fit(errors_m2 + wandering_m2, fixes.usable, offset_m, path_m), np.zeros(1)
+    # Without steps, the method has already made what it can of the earlier scans. Later ones are simply averaged in.
+    nearness = fixes.usable / (error_m**2 + MOVE_COST * free_m2(np.abs(seen_s))) ** 2
+    unstepped_m = (nearness * offset_m).sum(axis=1) / nearness.sum(axis=1) if hindsight else np.zeros_like(own_m)
+    shift_m = np.column_stack([stepped.position_m(TURNS), unstepped_m])
+    variance_m2 = np.column_stack([1 / stepped.precision.repeat(len(TURNS), axis=1), error_m[:, own] ** 2])
 
-    weight = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
-    weight *= PRIOR if settings.steps_measured else PRIOR_IF_UNMEASURED
-    weight[~(np.isfinite(fixes.step_m) & fixes.usable).any(axis=1)] = 0, 0, 1
+    log_likelihood = np.hstack([stepped.log_likelihood(settings.following * TURNS), free.log_likelihood(no_gain)])
+    good, anywhere, meaningless = PRIOR if settings.steps_measured else PRIOR_IF_UNMEASURED
+    near_north = np.exp(-0.5 * (np.angle(TURNS) / COMPASS_RAD) ** 2)
+    prior = np.append(good * near_north / near_north.sum() + anywhere / len(TURNS), meaningless)
+    weight = prior * np.exp(EVIDENCE * (log_likelihood - log_likelihood.max(axis=1, keepdims=True)))
+    weight[~(_stepping(fixes) & fixes.usable).any(axis=1)] = np.arange(len(prior)) == len(TURNS)
     weight /= weight.sum(axis=1, keepdims=True)
     mean_m = (weight * shift_m).sum(axis=1)
     spread_m2 = (weight * (variance_m2 + np.abs(shift_m - mean_m[:, None]) ** 2)).sum(axis=1)
-    return own_m + mean_m, own_radius_m * np.sqrt(spread_m2) / error_m[:, own]
+    # On held-out walks, the error falls by about half as much as this model expects.
+    return own_m + mean_m, own_radius_m * (spread_m2 / error_m[:, own] ** 2) ** 0.25
+
+
+def _stepping(fixes: Neighbours) -> np.ndarray:
+    return np.abs(fixes.step_m) > STANDING_M_S * np.diff(fixes.time_s, prepend=fixes.time_s[:, :1])
 
 
 def _path(fixes: Neighbours, settings: Smoothing, unknown_step_m2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the steps put each fix, from the scan itself, and the variance that builds up on the way, with its sign."""
-    known, gap_s = np.isfinite(fixes.step_m), np.diff(fixes.time_s, prepend=fixes.time_s[:, :1])
-    step_m = np.where(known, fixes.step_m, 0) * settings.stride * np.exp(1j * settings.north_rad)
+    known, gap_s = _stepping(fixes), np.diff(fixes.time_s, prepend=fixes.time_s[:, :1])
+    step_m = np.nan_to_num(fixes.step_m) * settings.stride * np.exp(1j * settings.north_rad)
     path_m = step_m.cumsum(axis=1)
-    variance_m2 = np.where(known, settings.drift_m2_s * gap_s, 2 * unknown_step_m2).cumsum(axis=1)
+    swerve_m2 = SWERVE * np.abs(np.diff(step_m, prepend=step_m[:, :1])) ** 2 * np.roll(known, 1, axis=1)
+    variance_m2 = np.where(known, settings.drift_m2_s * gap_s + swerve_m2, 2 * unknown_step_m2).cumsum(axis=1)
     # Each fix goes back by its lag, step by step.
     since_s = fixes.time_s[:, :, None] - fixes.time_s[:, None]
     undone = ((settings.lag_s - since_s) / gap_s[:, None].clip(1e-3)).clip(0, 1) * np.tri(gap_s.shape[1])
@@ -152,21 +169,21 @@ def _path(fixes: Neighbours, settings: Smoothing, unknown_step_m2: np.ndarray) -
 
 
 class _Fit:
-    """Least squares for: observed = position + gain error × path + noise of the given covariance."""
+    """Least squares for: observed = position + gain × path + noise of the given covariance. Results are [B, gains]."""
 
     def __init__(self, covariance: np.ndarray, usable: np.ndarray, observed_m: np.ndarray, path_m: np.ndarray) -> None:
         covariance = np.where(usable[:, :, None] & usable[:, None], covariance, np.eye(usable.shape[1]))
         terms = np.stack([np.ones_like(path_m), path_m, observed_m], axis=2) * usable[:, :, None]
         solved = np.linalg.solve(covariance, terms.view(float)).view(complex)
-        self.products = terms.conj().mT @ solved  # [B, 3, 3]
-        self.log_determinant, self.count = np.linalg.slogdet(covariance)[1], usable.sum(axis=1)
+        self._products = (terms.conj().mT @ solved).transpose(1, 2, 0)[..., None]  # [3, 3, B, 1]
+        self._log_determinant, self._count = np.linalg.slogdet(covariance)[1][:, None], usable.sum(axis=1)[:, None]
+        self.precision = self._products[0, 0].real
 
-    def given(self, gain_deviation: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The position, its variance, and the log-likelihood of what was observed."""
-        products, widening = self.products, 1 + gain_deviation**2 * self.products[:, 1, 1].real
-        products = products - products[:, :, 1:2] * products[:, 1:2] * (gain_deviation**2 / widening)[:, None, None]
-        precision = products[:, 0, 0].real
-        shift_m = products[:, 0, 2] / precision
-        misfit = (products[:, 2, 2].real - precision * np.abs(shift_m) ** 2).clip(0)
-        surprise = (self.count - 1 + TAIL) * np.log1p(misfit / TAIL) + self.log_determinant
-        return shift_m, 1 / precision, -surprise - np.log(precision * widening)
+    def position_m(self, gain: np.ndarray) -> np.ndarray:
+        return (self._products[0, 2] - gain * self._products[0, 1]) / self.precision
+
+    def log_likelihood(self, gain: np.ndarray) -> np.ndarray:
+        products = self._products
+        squares = products[2, 2] - 2 * gain * products[2, 1] + np.abs(gain) ** 2 * products[1, 1]
+        misfit = (squares.real - self.precision * np.abs(self.position_m(gain)) ** 2).clip(0)
+        return -(self._count - 1 + TAIL) * np.log1p(misfit / TAIL) - self._log_determinant - np.log(self.precision)

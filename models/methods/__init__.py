@@ -1,7 +1,8 @@
-"""The methods. Adding one is a file here and a line in `catalogue.METHODS`."""
+"""The methods. Adding one is a file here and a line in `catalogue.METHODS`, or another package's entry point."""
 
 from collections.abc import Mapping
 from importlib import import_module
+from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 from radiofix.errors import InputError
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from radiofix.models.training.network import Network
 
 DEFAULT_METHOD = "tracker"
+PLUG_INS = "radiofix.methods"  # a group of entry points, each of which names a module like those here
 
 
 class Method(Protocol):
@@ -33,9 +35,12 @@ class Refitting(Protocol):
 
 
 def load_method(name: str) -> Method:
-    if name not in METHODS:
-        raise InputError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}.")
-    return cast(Method, import_module(f"{__name__}.{METHODS[name]}"))
+    if name in METHODS:
+        return cast(Method, import_module(f"{__name__}.{METHODS[name]}"))
+    plug_ins = entry_points(group=PLUG_INS)
+    if name not in plug_ins.names:
+        raise InputError(f"There is no method {name!r}. Choose from {', '.join([*METHODS, *sorted(plug_ins.names)])}.")
+    return cast(Method, plug_ins[name].load())
 
 
 def method_options(name: str, changes: Mapping[str, object], paper: bool = False) -> MethodOptions:

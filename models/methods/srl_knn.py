@@ -9,7 +9,8 @@ import torch
 from msgspec import Meta
 from torch import Tensor
 
-from radiofix.models.training.fingerprints import Fingerprints, NeighbourOptions
+from radiofix.models.tracks import Tracks
+from radiofix.models.training.fingerprints import NeighbourOptions, Neighbours, chosen_options
 from radiofix.models.training.loop import TrainingData
 from radiofix.models.training.network import Network, Output
 from radiofix.models.training.options import Positive
@@ -23,15 +24,13 @@ class Options(NeighbourOptions, frozen=True, kw_only=True):
     speed_m_s: Positive = 1.4  # walking pace; the penalty's σ is this times the time between steps
 
 
-PAPER = {"k": 3, "average": 1, "representation": "powed"}
+PAPER = {"k": 3, "average": 1, "representation": "powed", "distance": "euclidean"}
 
 
-class SrlKnn(Network):
-    def __init__(self, data: TrainingData, options: Options) -> None:
-        fingerprints = Fingerprints(data.train, options)
-        super().__init__(options.steps * fingerprints.average, data.train)
-        self.fingerprints, self.steps = fingerprints, options.steps
-        self.sigma_m = options.speed_m_s * data.train.period_s * fingerprints.average
+class SrlKnn(Neighbours):
+    def __init__(self, train: Tracks, options: Options) -> None:
+        super().__init__(train, options, options.steps)
+        self.sigma_m = options.speed_m_s * train.period_s * self.fingerprints.average
 
     def forward(self, rssi_dbm: Tensor, age_s: Tensor) -> Output:
         references = self.fingerprints
@@ -50,4 +49,4 @@ class SrlKnn(Network):
 
 
 def fit(data: TrainingData, options: Options) -> Network:
-    return SrlKnn(data, options)
+    return SrlKnn(data.train, chosen_options(data.train, data.validation, options))

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from radiofix.models.training.fingerprints import Fingerprints, NeighbourOptions
+from radiofix.models.training.fingerprints import NeighbourOptions, Neighbours, chosen_options
 from radiofix.models.training.loop import TrainingData
 from radiofix.models.training.network import Network, Output
 
@@ -10,15 +10,10 @@ Options = NeighbourOptions
 PAPER: dict[str, object] = {}  # neither paper gives settings for it
 
 
-class Wknn(Network):
-    def __init__(self, data: TrainingData, options: Options) -> None:
-        fingerprints = Fingerprints(data.train, options)
-        super().__init__(fingerprints.average, data.train)
-        self.fingerprints = fingerprints
-
+class Wknn(Neighbours):
     def forward(self, rssi_dbm: Tensor, age_s: Tensor) -> Output:
         return self.fingerprints.blend(*self.fingerprints.shortlist(rssi_dbm, self.fingerprints.blended))
 
 
 def fit(data: TrainingData, options: Options) -> Network:
-    return Wknn(data, options)
+    return Wknn(data.train, chosen_options(data.train, data.validation, options))

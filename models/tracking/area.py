@@ -3,8 +3,10 @@
 import numpy as np
 
 from radiofix.models.nearest import search_tree
-from radiofix.models.tracks import Tracks
+from radiofix.models.tracks import MIN_SIGHTINGS, Tracks
 
+MAX_ANCHORS, MAX_CELLS = 1_000, 7_000  # of a compact site; the network then trains in a few minutes
+CELL_M = 1.0
 STEP_M = 0.5  # between nodes, unless that would give more than MAX_NODES
 MAX_NODES = 12_000
 LAYER_M = 0.85  # more than a hand sways, less than the metre between the heights of a 3D survey
@@ -72,6 +74,14 @@ class Area:
         """How far outside, in steps, and the nearest node. Inside, that is never farther than half a diagonal."""
         distance_m, node = self._tree.query(xyz_m * BY_PLAN)
         return (distance_m / self.step_m - 0.72).clip(0), node
+
+
+def compact_cells(survey: Tracks, cell_m: float = CELL_M) -> np.ndarray | None:
+    """The centres of the network's cells, or None if the site is too large for it."""
+    if np.count_nonzero(np.bincount(survey.readings.anchor) >= MIN_SIGHTINGS) > MAX_ANCHORS:
+        return None
+    _, centre_m, width_m = pool(Area(survey).nodes_m if survey.has_xy else np.zeros((1, 3)), cell_m, MAX_CELLS)
+    return centre_m if width_m == cell_m else None
 
 
 def _layers(z_m: np.ndarray, cell_m: float) -> np.ndarray:

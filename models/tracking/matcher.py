@@ -18,7 +18,7 @@ from radiofix.models.tracking.sequences import Sequences
 FORGETTING, STRIDE_POWER = 0.7, 2 / 3
 FASTEST_M_S = 4.0  # a jump counts as no more than this
 STILL_RATE = 0.12  # a device that forgets more slowly than this probably stays in its fades
-MOVING_SAY = 2 / 3  # of the full say: the network knows how people move, and that an average lags behind them
+MOVING_SHARE = 2 / 3  # of the full weight: the network knows how people move, and that an average lags behind them
 FADE_SHARE = 0.6  # of the variance that lasts at a point, this share is its fade, and the rest is the map's error
 SOFT_MAX_DB = 7.0  # as in the map, but softer, since the loudest of a few scans is often a fluke
 # Shares of devices, and the deviation of their gain from the survey's. With more of the first kind, a weak tag in the
@@ -44,7 +44,7 @@ class Matcher(nn.Module):
     def __init__(self, radio_map: RadioMap, nodes: np.ndarray, options: Options) -> None:
         """`nodes` are the map's node for each cell."""
         super().__init__()
-        self.say, self.usual_dbm = options.matching, float(radio_map.level_dbm.mean())
+        self.weight, self.usual_dbm = options.matching, float(radio_map.level_dbm.mean())
         self.fade_db2, self.passing_db2 = FADE_SHARE * radio_map.lasting_db2, radio_map.passing_db2
         self.map_db2 = radio_map.lasting_db2 - self.fade_db2 + options.offset_db**2  # anchors drift after the survey
         self.register_buffer("level_db", torch.tensor(radio_map.level_dbm[nodes].T - self.usual_dbm))
@@ -58,7 +58,7 @@ class Matcher(nn.Module):
         lasting_db2 = self.map_db2 + self.fade_db2 * (1 - moving)
         weight = scans / (lasting_db2 * scans + self.passing_db2 + self.fade_db2 * moving)
         matched = self._match(level_db, weight, scans.clamp(max=1))
-        return opinion + self.say * (1 - (1 - MOVING_SAY) * moving) * (matched - opinion)
+        return opinion + self.weight * (1 - (1 - MOVING_SHARE) * moving) * (matched - opinion)
 
     def _recent(self, rssi_dbm: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:  # [B, W, A], [B, 1, W] to [B, A]
         """How many scans heard each anchor, and how loudly."""

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 from radiofix.errors import RefusedError
 from radiofix.models.tracks import Tracks, rows_behind, windows
 from radiofix.models.training.curve import Epoch
-from radiofix.models.training.network import Network
+from radiofix.models.training.network import Network, Output
 from radiofix.models.training.options import NetworkOptions
 from radiofix.progress import progress
 
@@ -71,11 +71,35 @@ def validation_error(network: Network, validation: Tracks) -> float:
     batches = Batches(validation, network)
     rows = np.arange(0, len(validation), math.ceil(len(validation) / VALIDATION_WINDOWS))
     outputs = [network(*batches[part]) for part in np.array_split(rows, math.ceil(len(rows) / 256))]
+    return mean_error(outputs, validation, rows)
+
+
+def mean_error(outputs: list[Output], validation: Tracks, rows: np.ndarray) -> float:
+    """In metres; without coordinates, the share of wrong places."""
     if validation.has_xy:
         xyz_m = torch.cat([output.xyz_m for output in outputs]).cpu().numpy()
         return float(np.linalg.norm(xyz_m - validation.xyz_m[rows], axis=1).mean())
     place = torch.cat([output.place_probability.argmax(1) for output in outputs]).cpu().numpy()
     return float((place != validation.place[rows]).mean())
+
+
+def run_epochs(
+    network: Network, epochs: int, steps: int, loss: Callable[[int], Tensor], update: Callable[[float], None]
+) -> Iterator[float]:
+    """The loop that every network trains in. It yields each epoch's mean loss.
+
+    `loss` is given the step's number within its epoch, and `update`, which moves the weights, the share done.
+    """
+    for epoch in progress(range(epochs), "Training"):
+        network.train()
+        total = 0.0
+        for step in range(steps):
+            value = loss(step)
+            network.zero_grad()
+            value.backward()
+            update((epoch + (step + 0.5) / steps) / epochs)
+            total += value.item()
+        yield total / steps
 
 
 def train(network: Network, data: TrainingData, options: NetworkOptions, loss: Loss, rows: np.ndarray) -> Network:
@@ -93,20 +117,22 @@ def train(network: Network, data: TrainingData, options: NetworkOptions, loss: L
         )
     batches, random = Batches(data.train, network), np.random.default_rng(options.seed)
     best_error, best_state = math.inf, None
-    for _ in progress(range(epochs), "Training"):
-        network.train()
-        total = 0.0
-        for last in np.array_split(random.permutation(rows), steps):
-            rssi_dbm, age_s = batches[last]
-            value = loss(augment(rssi_dbm, options), age_s, last)
-            optimiser.zero_grad()
-            value.backward()
-            optimiser.step()
-            if schedule:
-                schedule.step()
-            total += value.item()
+    order: list[np.ndarray] = []
+
+    def batch_loss(step: int) -> Tensor:
+        if step == 0:
+            order[:] = np.array_split(random.permutation(rows), steps)
+        rssi_dbm, age_s = batches[order[step]]
+        return loss(augment(rssi_dbm, options), age_s, order[step])
+
+    def update(_: float) -> None:
+        optimiser.step()
+        if schedule:
+            schedule.step()
+
+    for mean_loss in run_epochs(network, epochs, steps, batch_loss, update):
         error = validation_error(network, data.validation)
-        data.curve.append(Epoch(total / steps, error))
+        data.curve.append(Epoch(mean_loss, error))
         if error <= best_error:
             best_error, best_state = error, copy.deepcopy(network.state_dict())
     if best_state is None:

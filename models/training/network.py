@@ -10,6 +10,8 @@ from radiofix.errors import RefusedError
 from radiofix.models.tracks import Tracks
 
 MIN_HISTORY_S = 60.0  # a throttled phone scans every 30 to 60 s
+MEDIAN_ROUNDS = 3
+HOLD_ODDS = 4.0  # a new place must be this many times likelier than the one that is held
 
 
 class Output(NamedTuple):
@@ -88,6 +90,35 @@ class Coordinates(nn.Module):
             return Output(xyz_m, ones[:, 0], ones)
         nearness = (-self.cells.squared_distance(xyz_m)).softmax(1)
         return Output(xyz_m, ones[:, 0], nearness @ self.cells.in_place)
+
+
+def geometric_median(probability: Tensor, centre_m: Tensor, cell_m: float) -> tuple[Tensor, Tensor]:
+    """The point with the least expected error, by Weiszfeld's method, and that error.
+
+    The cells' probabilities are [B, C], and their centres [B, 3, C], or [3, C] if all share them.
+    """
+    share = probability.clamp(min=1e-12)  # its square stays clear of denormal numbers, which are slow
+    weight = share.square()  # so the search starts near the likeliest cells
+    for _ in range(MEDIAN_ROUNDS):
+        xyz_m = (weight[:, None] @ centre_m.transpose(-1, -2))[:, 0] / weight.sum(1, keepdim=True)
+        # Axis by axis, since arithmetic is slow along a dimension of only three numbers.
+        x2, y2, z2 = ((centre_m[..., axis, :] - xyz_m[:, axis, None]).square() for axis in range(3))
+        distance_m = (x2 + y2 + z2 + cell_m**2 / 4).sqrt()  # a cell is not a point
+        weight = share / distance_m
+    return xyz_m, (share * distance_m).sum(1)
+
+
+def with_hysteresis(probability: Tensor, steps: int) -> Tensor:  # [B, steps, P] to [B, P]
+    """The last scan's probabilities, where at each scan the place that is held gets better odds."""
+    held = probability[:, 0]
+    for step in range(1, steps):
+        held = probability[:, step] * (1 + (HOLD_ODDS - 1) * (held >= held.amax(1, keepdim=True)))
+    return held / held.sum(1, keepdim=True)
+
+
+def dense_rows(anchor: Tensor, values: Tensor, anchors: int) -> Tensor:  # [N, R], [N, R] to [N, A]
+    """Each reading's value in its anchor's column. The values of padding must be 0."""
+    return torch.zeros_like(values[:, :1]).expand(-1, anchors).scatter_add(1, anchor, values)
 
 
 def dense(widths: list[int], dropout: float) -> nn.Sequential:

@@ -17,12 +17,12 @@ from radiofix.models.nearest import search_tree
 from radiofix.models.readings import Readings
 from radiofix.models.tracking.area import Area
 from radiofix.models.tracking.matcher import Matcher, forgetting
-from radiofix.models.tracking.network import steadied
+from radiofix.models.tracking.misfit import Misfit
 from radiofix.models.tracking.propagation import locate_anchors
 from radiofix.models.tracking.radio_map import RadioMap
 from radiofix.models.tracking.sequences import Sequences
-from radiofix.models.tracking.strangeness import Strangeness
 from radiofix.models.training.fitting import fit_model
+from radiofix.models.training.network import with_hysteresis
 from radiofix.simulation.office import office_radio
 from radiofix.simulation.warehouse import FORKLIFT_M_S, pallet_tag, warehouse_radio, warehouse_trip
 
@@ -114,7 +114,7 @@ def test_a_position_has_probabilities_and_runners_up(walked, office):
 def test_a_place_is_held_through_doubt_and_left_on_good_evidence():
     doubt = [[0.6, 0.4], [0.35, 0.65], [0.55, 0.45], [0.3, 0.7]]
     for steps, place in (doubt, 0), ([*doubt, [0.1, 0.9]], 1), ([*doubt, [0.1, 0.9], [0.6, 0.4]], 1):
-        assert steadied(torch.tensor([steps]), len(steps)).argmax() == place
+        assert with_hysteresis(torch.tensor([steps]), len(steps)).argmax() == place
 
 
 @pytest.mark.parametrize("kind", ["points", "single scans", "points on one floor, walks on the other"])
@@ -177,12 +177,12 @@ def test_validation_tracks_are_judged_unseen_and_then_learnt(office, tmp_path):
 
 def test_the_radius_widens_for_readings_unlike_the_surveys_and_not_for_another_gain(office):
     cells_m = office.train.cells()[1]
-    strangeness = Strangeness(office.train, cells_m, office.validation)
+    misfit = Misfit(office.train, cells_m, office.validation)
     cell, heard_dbm = torch.tensor(search_tree(cells_m).query(office.gate.xyz_m)[1]), office.gate.rssi_dbm
     anchors = np.arange(heard_dbm.shape[1])
 
     def widening(rssi_dbm):
-        return float(strangeness(torch.tensor(rssi_dbm * (heard_dbm < 0)).float(), cell).median())
+        return float(misfit(torch.tensor(rssi_dbm * (heard_dbm < 0)).float(), cell).median())
 
     assert widening(heard_dbm - 8) == pytest.approx(widening(heard_dbm), abs=1e-3)
     assert widening(heard_dbm * (anchors % 5 > 0)) < 1.15

@@ -15,7 +15,7 @@ STOPS, RESUMES, TURNS_BACK = 0.015, 0.25, 0.01
 PARKED_FADE_DB = 3.0  # a parked device keeps its fades; tetam's points lie this far from their map
 
 
-class Replay:
+class WalkResampler:
     """Follows a real walk, and now and then hops to a twin: a scan taken nearby, in the same direction.
 
     Without coordinates, a twin is any scan of the same place.

@@ -22,7 +22,7 @@ SAMPLE_SCANS = 2_000
 LEAST_MISFIT_DB = 1.0  # readings are whole dB
 
 
-class Strangeness(nn.Module):
+class Misfit(nn.Module):
     """A factor on the spread. It is 1 for a scan that fits at least as well as held-out scans usually do."""
 
     # Bytes, since floats would make these tables larger than the network.
