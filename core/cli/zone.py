@@ -12,7 +12,8 @@ from radiofix.errors import InputError
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, load_site
 from radiofix.store.tags import LONGEST_LEARNING_S, set_learning
-from radiofix.store.zones import draw_zones, remove_zone
+from radiofix.store.zones import change_zones, draw_zones, remove_zone
+from radiofix.types.outlines import check_drawn
 from radiofix.types.zones import Zone
 
 zone = typer.Typer(name="zone", help="Draw zones as polygons, or teach them to a tag.", no_args_is_help=True, **PLAIN)
@@ -45,10 +46,14 @@ def add(
     name: str,
     corners: Annotated[list[str], typer.Argument(metavar="X,Y...", help="Its corners in metres, in order.")],
     floor: Floor = None,
+    also: Annotated[bool, typer.Option("--also", help="Keep the other outlines of this name.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Draw a zone, in the place of any of that name on that floor."""
-    _draw(site, [{"name": name, "floor": floor, "outline": [corner.split(",") for corner in corners]}], as_json)
+    [new] = _zones([{"name": name, "floor": floor, "outline": [corner.split(",") for corner in corners]}])
+    check_drawn(new)
+    settings = Settings.load()
+    _show(change_zones(settings, site, [], [new]) if also else draw_zones(settings, site, [new]), as_json)
 
 
 @zone.command("import")
@@ -67,16 +72,16 @@ def import_zones(
     drawn = []
     try:
         for feature in msgspec.json.decode(file.read_text("utf-8-sig"), type=FeatureCollection, strict=False).features:
-            shape = feature.geometry
+            shape, frame = feature.geometry, tie.on_floor(feature.properties.floor) if tie and not metres else None
             for polygon in [shape.coordinates] if shape.type == "Polygon" else shape.coordinates:
                 outline, *holes = (
-                    [tie.to_metres(x, y) if tie and not metres else (x, y) for x, y, *_ in ring]
+                    [frame.to_metres(x, y) if frame else (x, y) for x, y, *_ in ring]
                     for ring in msgspec.convert(polygon, list[list[list[float]]])
                 )
                 drawn.append({**msgspec.structs.asdict(feature.properties), "outline": outline, "holes": holes})
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not a GeoJSON collection of named polygons: {error}.") from None
-    _draw(site, drawn, as_json)
+    _show(draw_zones(Settings.load(), site, _zones(drawn)), as_json)
 
 
 @zone.command()
@@ -112,12 +117,11 @@ def learn(
     show(learning, text, as_json)
 
 
-def _draw(site: str, drawn: list[dict[str, Any]], as_json: bool) -> None:
+def _zones(drawn: list[dict[str, Any]]) -> list[Zone]:
     try:
-        new = msgspec.convert(drawn, list[Zone], strict=False)
+        return msgspec.convert(drawn, list[Zone], strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"A zone has a name and three or more corners X,Y. {error}.") from None
-    _show(draw_zones(Settings.load(), site, new), as_json)
 
 
 def _show(site: Site, as_json: bool) -> None:

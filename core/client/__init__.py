@@ -30,6 +30,7 @@ from radiofix.errors import ApiError
 from radiofix.types.collectors import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
 from radiofix.types.devices import Device, Gone
 from radiofix.types.events import EventKind, Stay, ZoneEvent
+from radiofix.types.reports import Report
 from radiofix.types.scans import DevicePosition, DeviceScan, LocateReply, Reading, ReadingsReply, ScansReply
 from radiofix.types.visits import Visit, VisitReply
 
@@ -101,6 +102,10 @@ class Client(_Base):
     def stays(self, site: str, **filters: Unpack[StayFilters]) -> list[Stay]:
         """All that overlap the period, in the order in which they ended. Those that go on come last."""
         return [stay for page in self._pages(exchanges.stays(site, filters)) for stay in page.stays]
+
+    def report(self, site: str, *, timezone: str = "UTC", **filters: Unpack[StayFilters]) -> Report:
+        """Where devices spent their time, by default in the last week."""
+        return self._call(exchanges.report(site, timezone, filters))
 
     def history(
         self,
@@ -228,6 +233,9 @@ class AsyncClient(_Base):
 
     async def stays(self, site: str, **filters: Unpack[StayFilters]) -> list[Stay]:
         return [stay for page in await self._pages(exchanges.stays(site, filters)) for stay in page.stays]
+
+    async def report(self, site: str, *, timezone: str = "UTC", **filters: Unpack[StayFilters]) -> Report:
+        return await self._call(exchanges.report(site, timezone, filters))
 
     async def history(
         self,

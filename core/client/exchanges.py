@@ -19,6 +19,7 @@ from radiofix.errors import ApiError, RadiofixError, UnreachableError
 from radiofix.settings import Settings
 from radiofix.types.devices import DetailsChange, Device, DevicesReply, Gone, Status
 from radiofix.types.events import EventKind, EventsReply, StaysReply, ZoneEvent
+from radiofix.types.reports import Report
 from radiofix.types.scans import (
     MAX_TRACKS,
     DeviceScan,
@@ -247,6 +248,10 @@ def device(site: str, name: str, details: DeviceDetails | None = None) -> Exchan
 
 def stays(site: str, filters: StayFilters) -> Exchange[StaysReply]:
     return Exchange("GET", site_path(site, "stays"), StaysReply, query=filters)
+
+
+def report(site: str, timezone: str, filters: StayFilters) -> Exchange[Report]:
+    return Exchange("GET", site_path(site, "report"), Report, query={**filters, "timezone": timezone})
 
 
 def history(

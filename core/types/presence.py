@@ -44,15 +44,23 @@ class Span(Struct):
         if held_s <= 0:
             self.x, self.y, self.floor, self.moving = at.x, at.y, at.floor, at.moving
             return True
-        if at.floor != self.floor or at.moving != self.moving:
+        if at.floor != self.floor or not self._is_near(at):
+            return False
+        if at.moving is False and self.moving is not False:  # a stop takes a while to show, and it was here all along
+            self.moving, self.moving_s = False, min(self.moving_s, SHORTEST_SPAN_S / 2)
+            self.judged_s = time_s - self.start_s
+        if at.moving != self.moving:
             return False
         if self.x is None or self.y is None or at.x is None or at.y is None:
-            return self.x == at.x
-        if math.hypot(at.x - self.x, at.y - self.y) > SPAN_REACH_M:
-            return False
+            return True
         weight = min(step_s / held_s, 1.0)  # which keeps the point at the mean
         self.x, self.y = self.x + weight * (at.x - self.x), self.y + weight * (at.y - self.y)
         return True
+
+    def _is_near(self, at: Position) -> bool:
+        if self.x is None or self.y is None or at.x is None or at.y is None:
+            return self.x == at.x
+        return math.hypot(at.x - self.x, at.y - self.y) <= SPAN_REACH_M
 
 
 class OpenStay(Struct):

@@ -13,7 +13,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from radiofix.cli import device as commands
+from radiofix.cli import webhook as hooks
 from radiofix.db.connections import opened
+from radiofix.errors import InputError, RefusedError
 from radiofix.serving.live.presence import follow_devices
 from radiofix.simulation.office import office_radio
 from radiofix.store.live.retention import expire
@@ -213,6 +216,54 @@ def test_a_site_without_events_has_stays_in_its_learned_zones_and_events_once_th
     assert (event["event"], event["zone"], round(event["time"], 3)) == ("enter", stay["zone"], stay["start"])
 
 
+def test_a_tag_counts_for_its_device_however_it_is_sent_and_a_swap_keeps_the_history(ward):
+    def read(tag):
+        ward.api("readings", {"readings": [{"device": tag, "receiver": "02:00:00:00:00:00", "rssi": -50}]})
+
+    ward.send("c3:00:00:1a:2b:3c", [WEST] * 3, time.time() - 60)
+    assert ward.put("C3-00-00-1A-2B-3C", name="Pump 12").json()["device"] == "c3:00:00:1a:2b:3c"
+    ward.send("C300001A2B3C", [WEST], time.time() - 50)
+    commands.swap("office", "pump 12", "c3:00:00:4d:5e:6f")
+    ward.api.worker.access.forget()
+    read("C3:00:00:4D:5E:6F")
+    assert ward.ids() == ward.ids("q=pump") == ["c3:00:00:1a:2b:3c"]
+    assert len(ward.api("devices/c3:00:00:1a:2b:3c/history").json()["positions"]) == 5
+    assert ward.api("devices/c3:00:00:4d:5e:6f").json()["name"] == "Pump 12"
+    ward.put("bed", name="Bed")
+    with pytest.raises(RefusedError, match="stands for"):
+        commands.swap("office", "bed", "c3:00:00:4d:5e:6f")
+
+
+def test_each_subscription_gets_the_events_that_it_asks_for(ward, webhook, eventually):
+    ward.put("pump", name="Pump 12", type="pump")
+    hooks.add("office", "left", webhook.url, ["leave"], ["West"], ["pump"], "moved")
+    hooks.add("office", "missing", webhook.url, ["silent"], ["ward"], ["pump"])
+    ward.site = load_site(ward.api.settings, "office")
+    with opened(ward.api.settings) as database:
+        eventually(lambda: ward.api.worker._background._running.get("office", [None])[0] == ward.site)
+        for device in ("pump", "bed"):
+            ward.send(device, [WEST] * 10 + [EAST] * 40)
+        ward.follow()
+        follow_devices(database, replace(ward.site, stale_after_s=1e-6, silent_after_s=1e-6), running_s=0)
+        assert ward.api("events?event=silent").json()["events"] == []  # the server has only just started
+        for _ in ("once", "however long it lasts"):
+            ward.follow(silent_after_s=1e-6)
+        eventually(lambda: not database.execute("SELECT 1 FROM outbox").fetchall())
+    assert sorted((one["event"], one["zone"], one["name"]) for one in webhook.messages) == [
+        ("leave", "west", "Pump 12"),
+        ("silent", "east", "Pump 12"),
+    ]
+    assert "silent" not in {event["event"] for event in ward.api("events").json()["events"]}
+    assert len(ward.api("events?event=silent").json()["events"]) == 2
+
+    hooks.remove("office", "left")
+    assert [hook.name for hook in load_site(ward.api.settings, "office").webhooks] == ["missing"]
+    for url, events in ("ftp://host/secret", None), ("http://host:secret/", None), (webhook.url, ["exit"]):
+        with pytest.raises(InputError) as refusal:
+            hooks.add("office", "bad", url, events)
+        assert "secret" not in str(refusal.value)
+
+
 def test_a_tied_site_speaks_degrees_and_geojson(ward):
     ward.send("pump", [WEST] * 3)
     ward.put("lost", name="Never heard")
@@ -221,6 +272,10 @@ def test_a_tied_site_speaks_degrees_and_geojson(ward):
     at = ward.api("devices/pump").json()
     assert (at["longitude"], at["latitude"]) == pytest.approx((10 + at["x"] / 111_319.5, at["y"] / 110_574.3), abs=1e-8)
     assert ward.api("devices/pump/history").json()["positions"][-1]["latitude"] == at["latitude"]
+    scan = {"rssi": {"02:00:00:00:00:00": -50}}
+    for path, body in ("locate", {"tracks": [{"scans": [scan]}]}), ("scans", {"scans": [{"device": "z", **scan}]}):
+        assert ward.api(path, body).json()["positions"][0]["longitude"] == pytest.approx(10, abs=0.001)
+    ward.api("devices/z", method="DELETE")
     reply = ward.api("devices", headers={"accept": "application/geo+json"})
     assert reply.headers["content-type"] == "application/geo+json"
     assert reply.json() == ward.api("devices?format=geojson").json()

@@ -7,10 +7,10 @@ from itertools import chain
 import msgspec
 
 from radiofix.db.connections import Database, transaction, upsert
-from radiofix.errors import InputError, NotFoundError, RefusedError
+from radiofix.errors import InputError, RefusedError
 from radiofix.store.live.devices import recent_devices
 from radiofix.store.tags import enrol_tag, enrolled_tags, refuse_secret, remove_tag
-from radiofix.types.devices import Details, DetailsChange
+from radiofix.types.devices import MAX_LABELS, Details, DetailsChange, folded
 from radiofix.types.scans import usable_name
 from radiofix.types.sites import Site
 from radiofix.types.tags import tag_id
@@ -51,7 +51,7 @@ def change_details(database: Database, site: Site, changes: Mapping[str, Details
         for device, change in zip(devices, changes.values(), strict=True):
             before = stored.get(device, NO_DETAILS)
             after = change.applied_to(before)
-            labels = {k: text for k, text in (before.labels | after.labels).items() if text} if merge else after.labels
+            labels = _merged(before.labels, after.labels) if merge else after.labels
             name, kind = (text and usable_name(text) for text in (after.name, after.type))
             rows.append((site.name, device, name, kind, msgspec.json.encode(labels)))
         database.executemany(upsert("device_details", "site device", "name type labels"), rows)
@@ -62,8 +62,6 @@ def swap_tag(database: Database, site: str, device: str, tag: str) -> list[str]:
     """The tag stands for the device from now on, in the place of any others. Gives those."""
     with transaction(database, site):
         tags = enrolled_tags(database, site)
-        if device not in tags.values() and not _is_known(database, site, device):
-            raise NotFoundError(f"{site!r} has no device {device!r}. `radiofix device list {site}` shows them.")
         if (other := tags.get(tag_id(tag), device)) != device and tag_id(other) != tag_id(tag):
             raise RefusedError(f"That tag stands for {other!r}. Remove it there first, with `radiofix tags {site}`.")
         old = [known for known, owner in tags.items() if owner == device and known != tag_id(tag)]
@@ -71,6 +69,15 @@ def swap_tag(database: Database, site: str, device: str, tag: str) -> list[str]:
             remove_tag(database, site, known)
         enrol_tag(database, site, tag, device)
     return old
+
+
+def _merged(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
+    given = set(map(folded, new))
+    labels = {key: text for key, text in old.items() if folded(key) not in given} | new
+    labels = {key: text for key, text in labels.items() if text}
+    if len(labels) > MAX_LABELS:
+        raise InputError(f"A device has at most {MAX_LABELS} labels.")
+    return labels
 
 
 def _is_known(database: Database, site: str, device: str) -> bool:

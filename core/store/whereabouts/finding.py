@@ -2,25 +2,26 @@
 
 import time
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import asdict
 
 from radiofix.db.connections import Database
-from radiofix.errors import NotFoundError
+from radiofix.errors import InputError, NotFoundError
 from radiofix.store.live.devices import Latest, aged, latest_rows
 from radiofix.store.live.packing import unpack_position
 from radiofix.store.live.scans import scans_between
 from radiofix.store.whereabouts.details import NO_DETAILS, device_of, read_details
 from radiofix.store.whereabouts.presence import read_followed
-from radiofix.types.devices import Details, Device, DeviceFilter, LastFix
+from radiofix.types.devices import Details, Device, DeviceFilter, LastFix, best_matches
 from radiofix.types.presence import Presence
 from radiofix.types.scans import add_degrees
 from radiofix.types.sites import Site
 
 AT_ONCE = 2_000  # devices that are read together
-UNFOLLOWED_S = 86_400.0  # how far back a fix is looked for among the scans that have not been followed yet
+UNFOLLOWED_S = 600.0  # scans that were received longer ago have surely been followed
 _IDS = " UNION ".join(
     f"SELECT device FROM {table} WHERE site = ?1 AND device > ?2" for table in ("devices", "device_details", "presence")
 )
@@ -79,6 +80,20 @@ def find_device(database: Database, site: Site, device: str) -> Device:
     raise NotFoundError(f"{site.name!r} has no device {device!r}.")
 
 
+def named_device(database: Database, site: Site, text: str) -> Device:
+    """The one device that a person means by an id, a name, or words from its details."""
+    with suppress(NotFoundError):
+        return find_device(database, site, text)
+    match best_matches(all_devices(database, site), text):
+        case [one]:
+            return one
+        case []:
+            raise NotFoundError(f"No device matches {text!r}. `radiofix device list {site.name}` shows them.")
+        case several:
+            ids = ", ".join(repr(one.device) for one in several[:5])
+            raise InputError(f"{len(several):,} devices match {text!r}, among them {ids}. Give the id of one.")
+
+
 def find_devices(database: Database, site: Site, wanted: DeviceFilter, limit: int, after: str = "") -> list[Device]:
     """In the order of their ids."""
 
@@ -97,8 +112,8 @@ def _last_fix(database: Database, site: Site, presence: Presence, latest: Latest
     """Scans are followed a moment after they are stored, so there may be a later fix than the one that is kept."""
     position, time_s = presence.fix, presence.time_s
     if latest and latest.time_s > presence.seen_s:
-        since_s = max(presence.seen_s, latest.time_s - UNFOLLOWED_S)
-        for row in reversed(scans_between(database, site.name, latest.device, since_s, latest.time_s)):
+        span_s = presence.seen_s, latest.time_s, time.time() - UNFOLLOWED_S
+        for row in reversed(scans_between(database, site.name, latest.device, *span_s)):
             if (placed := unpack_position(row.position)).status == "ok":
                 position, time_s = placed, row.time_s
                 break
