@@ -42,12 +42,14 @@ def train(
     model: str | None = None,
     settings: Mapping[str, object] | None = None,
     promote: bool = True,
+    unlabelled: Paths = (),
 ) -> "Trained":
     """As `radiofix train`: ingest any `paths`, train, register the version, and promote it if the gate passes."""
     with _environment_restored():
         from radiofix.flows.training.flow import train_flow
 
-        return train_flow(site, _as_paths(paths), model, _as_text(settings), promote=promote)
+        changes, traffic = _as_text(settings), _as_paths(unlabelled)
+        return train_flow(site, _as_paths(paths), model, changes, promote=promote, unlabelled=traffic)
 
 
 def retrain(site: str, *, model: str | None = None, settings: Mapping[str, object] | None = None) -> "Retrained":

@@ -11,3 +11,4 @@ METHODS = {
     "lstm": "lstm",
     "csp": "csp",
 }
+FROM_ANCHORS = "anchors"  # it starts from the anchors' places and needs no survey, so it is not compared with those

@@ -9,6 +9,8 @@ import numpy as np
 from radiofix.simulation.radio import Radio
 from radiofix.types.scans import DeviceScan, Truth
 
+TAG_GAIN_DB = 3.0  # tags differ by this standard deviation
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -39,3 +41,13 @@ def along(waypoints_m: np.ndarray, speed_m_s: float, time_s: np.ndarray) -> np.n
     """Positions [N, 3] on the way through the waypoints, to the millimetre."""
     reached_s = np.append(0, np.linalg.norm(np.diff(waypoints_m, axis=0), axis=1).cumsum()) / speed_m_s
     return np.column_stack([np.interp(time_s, reached_s, axis) for axis in waypoints_m.T]).round(3)
+
+
+def parked_tag(
+    radio: Radio, random: np.random.Generator, at: Truth, duration_s: float, period_s: float = 1.0
+) -> Recording:
+    """It has a gain of its own, and stays in the same fade from each anchor."""
+    time_s = np.arange(0, duration_s, period_s)
+    lasting_db = random.normal(0, TAG_GAIN_DB) + random.normal(0, radio.fading_db / 2, len(radio.anchors))
+    rssi_dbm = radio.hear(np.tile([at.x, at.y, at.z], (len(time_s), 1)), random, lasting_db)
+    return Recording(radio, time_s, [at] * len(time_s), rssi_dbm)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from radiofix.simulation.radio import Anchor, Radio
-from radiofix.simulation.recording import Recording, along
+from radiofix.simulation.recording import Recording, along, parked_tag
 from radiofix.types.scans import Truth
 
 AISLES, PITCH_M, AISLE_M = 8, 5.5, 3.2  # a reach truck's aisle, and a double pallet rack between two of them
 RACK_M, CROSSING_M = 40.0, 4.0  # a cross aisle runs along each end of the racks
 RECEIVERS_APART_M, RECEIVER_M, TAG_M = 20.0, 3.4, 1.2
-TAG_AT_1M_DBM, TAG_GAIN_DB = -59.0, 3.0  # tags differ by this standard deviation
+TAG_AT_1M_DBM = -59.0
 WALKER_M_S, FORKLIFT_M_S = 1.1, 3.0
 
 
@@ -41,13 +41,10 @@ def warehouse_trip(
 
 
 def pallet_tag(radio: Radio, random: np.random.Generator, duration_s: float, period_s: float = 10.0) -> Recording:
-    """A tag at the face of a rack. It has a gain of its own, and stays in the same fade from each receiver."""
+    """A tag at the face of a rack."""
     x = random.integers(AISLES) * PITCH_M + random.choice([-0.45, 0.45]) * AISLE_M
     at_m = round(float(x), 3), round(random.uniform(0, RACK_M), 3), TAG_M
-    time_s = np.arange(0, duration_s, period_s)
-    lasting_db = random.normal(0, TAG_GAIN_DB) + random.normal(0, radio.fading_db / 2, len(radio.anchors))
-    rssi_dbm = radio.hear(np.tile(at_m, (len(time_s), 1)), random, lasting_db)
-    return Recording(radio, time_s, [_truth(*at_m)] * len(time_s), rssi_dbm)
+    return parked_tag(radio, random, _truth(*at_m), duration_s, period_s)
 
 
 def _truth(x: float, y: float, z: float) -> Truth:

@@ -69,6 +69,7 @@ COMMANDS = {
 }
 # Commands of a group that live in another module than the group does: group: {name: module}.
 SUBCOMMANDS = {"site": dict.fromkeys(["rename", "remove", "replace-anchor"], "flows.upkeep.site_commands")}
+SUBCOMMANDS["site"]["anchors"] = "flows.anchored.command"
 CLUSTER_MODULES = (
     "aiobotocore",
     "boto3",

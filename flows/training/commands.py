@@ -1,6 +1,7 @@
 """The commands that train a model."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -24,29 +25,36 @@ from radiofix.options import parse_pairs
 from radiofix.settings import Settings
 from radiofix.types.jobs import Setting
 
+Unlabelled = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", exists=True, help="Scans to learn from, and not to keep; their truth is ignored."),
+]
+
 
 def train(
     site: SiteName,
     paths: MorePaths = None,
-    model: Annotated[str | None, typer.Option(help="The method. Left out, the best for the survey.")] = None,
+    model: Annotated[str | None, typer.Option(help="The method. Left out, the best for what the site has.")] = None,
     pairs: Pairs = None,
     preset: PresetOption = None,
     no_promote: NoPromote = False,
+    unlabelled: Unlabelled = None,
     column: Columns = None,
     missing: Missing = None,
     unit: Units = None,
     as_json: AsJson = False,
 ) -> None:
-    """Ingest any PATHs, train on the site's dataset, register the model, and promote it if the gate passes."""
+    """Ingest any PATHs, train on the site's surveys or anchors, and promote the model if the gate passes."""
     check_inputs(site, paths)
     changes, paper = parse_pairs(pairs or ()), preset is not None
     hints = parse_hints(column, missing, unit)
     from radiofix.models.methods import DEFAULT_METHOD, method_options
 
-    method_options(model or DEFAULT_METHOD, changes, paper)
+    if model or not changes.keys() <= {"seed", "height_m"}:  # the site decides whose setting the height is
+        method_options(model or DEFAULT_METHOD, changes, paper)
     from radiofix.flows.training.flow import train_flow
 
-    trained = train_flow(site, paths, model, changes, paper, promote=not no_promote, hints=hints)
+    trained = train_flow(site, paths, model, changes, paper, promote=not no_promote, hints=hints, unlabelled=unlabelled)
     show(trained, str(trained), as_json)
 
 

@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from radiofix.errors import RefusedError
+from radiofix.flows.anchored.drift import drift_of, drifted_readings
+from radiofix.flows.anchored.judging import judge_without_survey, too_little_truth
 from radiofix.flows.datasets.manifests import Dataset, current_dataset, load_readings
 from radiofix.flows.datasets.splits import TrackRecord
 from radiofix.flows.training.comparisons import Answers, save_comparison
 from radiofix.flows.training.lineage import learned_excluded, learned_tracks
 from radiofix.flows.training.registry import Registry, Version
+from radiofix.models.catalogue import FROM_ANCHORS
 from radiofix.models.evaluation.comparison import Finding, compare_models
 from radiofix.models.evaluation.metrics import latency_ms
 from radiofix.models.inference.locator import Locator
@@ -29,11 +32,17 @@ def run_gate(registry: Registry, challenger: int, champion: int | None) -> list[
     """Both are judged on today's gate tracks. What was found is kept for the console and `models`."""
     dataset = current_dataset(registry.settings, registry.site)
     new, old = registry.version(challenger), registry.version(champion) if champion else None
+    if new.model == FROM_ANCHORS and too_little_truth(dataset):
+        locator = registry.locator(challenger)
+        packaged = _packaged(registry, challenger, locator, _made_up(locator))
+        return judge_without_survey(registry, dataset, new, old, packaged)
     if not dataset.tracks and old is None:  # an imported version, at a site with no survey
         locator = registry.locator(challenger)
         return [Finding(True, "The site had no champion."), _packaged(registry, challenger, locator, _made_up(locator))]
     records = unseen_gate_tracks(registry, dataset, *filter(None, (new, old)))
     readings = load_readings(registry.settings, registry.site, records)
+    if drift_db := drift_of(registry, new):  # both are judged on the tracks as they would be heard today
+        readings = drifted_readings(readings, drift_db)
     ours, theirs = Answers.of(registry, challenger, readings), None
     if old is None:
         findings = [Finding(True, "The site had no champion.")]

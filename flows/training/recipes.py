@@ -19,6 +19,8 @@ class Recipe(Stamped, frozen=True):
     method: str
     settings: dict[str, object]  # every option, the seed included
     ignored: tuple[str, ...] = ()  # anchors that were left out
+    unsurveyed: str = ""  # a hash of the anchors' places, zones and unlabelled scans, where the method used them
+    drift_db: dict[str, float] = msgspec.field(default_factory=dict)  # added to the survey's readings, by anchor
 
     @property
     def options(self) -> MethodOptions:
@@ -31,8 +33,7 @@ class Recipe(Stamped, frozen=True):
         Stored versions carry digests that were taken with a 1 under this key, which is therefore fixed.
         """
         made_from = {name: getattr(self, name) for name in ("dataset", "successors", "method", "settings")}
-        if self.ignored:
-            made_from["ignored"] = self.ignored
+        made_from |= {name: value for name in ("ignored", "unsurveyed", "drift_db") if (value := getattr(self, name))}
         content = msgspec.json.encode(made_from | {"format_version": 1}, order="sorted")
         return hashlib.sha256(content).hexdigest()[:16]
 

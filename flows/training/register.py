@@ -17,6 +17,7 @@ from radiofix.models.inference.locator import ALL_CORES, Locator
 from radiofix.models.training import fitting
 from radiofix.models.training.fitting import Fitted
 from radiofix.store.files import FORMAT_VERSION, Stored
+from radiofix.types.anchors import Learnt
 
 MAX_TAGGED_SURVEYS = 250  # some MLflow servers hold a tag to 5,000 characters
 
@@ -31,10 +32,14 @@ class Trained(msgspec.Struct, frozen=True, kw_only=True):
     report: "Stored | str"
     training_s: float
     size_mb: float
-    notes: tuple[str, ...] = ()  # of uploads that were refused, or have to wait
+    notes: tuple[str, ...] = ()  # of uploads that were refused or have to wait, and of anchors that need a look
+    learnt: Learnt | None = None  # by a model that starts from the anchors' places
 
     def __str__(self) -> str:
-        return f"{self.model} on the gate tracks:\n{self.metrics}\nThe report is in {self.report}.\n{self.reason}"
+        lines = [self.learnt.summary(), *self.learnt.warnings()] if self.learnt else []
+        if self.metrics.n:
+            lines.append(f"{self.model} on the gate tracks:\n{self.metrics}")
+        return "\n".join([*lines, f"The report is in {self.report}.", self.reason])
 
 
 def code_version() -> str:
@@ -47,6 +52,8 @@ def log_inputs(registry: Registry, run: Run, dataset: Dataset, recipe: Recipe) -
     settings, site = registry.settings, registry.site
     run.log_parameters({"method": recipe.method, **recipe.settings})
     run.log_text(msgspec.json.encode(recipe).decode(), RECIPE_FILE)
+    if not dataset.tracks:
+        return
     run.log_dataset(site, dataset.hash, manifest_path(settings, site, dataset.hash))
     run.log_text(msgspec.json.encode(dataset).decode(), f"dataset/{dataset.hash}.json")
     for part in dataset.parts:

@@ -11,7 +11,8 @@ from radiofix.flows.training import promotion
 from radiofix.flows.training.flow import Trainer, training_alone
 from radiofix.flows.training.recipes import recipe_of
 from radiofix.flows.training.registry import Registry
-from radiofix.models.methods import DEFAULT_METHOD, method_options
+from radiofix.models.catalogue import FROM_ANCHORS
+from radiofix.models.methods import method_options
 from radiofix.runtime.alerts import Alert, send_alerts
 from radiofix.runtime.outages import outage_behind
 from radiofix.scheduler.deployments import RETRAIN_FLOW
@@ -74,12 +75,13 @@ def _retrain_and_tell(site: str, method: str | None, changes: dict[str, str] | N
 def _retrain(site: str, method: str | None, changes: dict[str, str], who: str) -> Retrained:
     trainer = Trainer.for_site(site)
     registry = trainer.registry
-    method, base = _starting_point(registry, method)
+    method, base = _starting_point(trainer, method)
+    trainer.follow_drift()
     recipe = trainer.recipe(method, method_options(method, {**base, **changes}))
     made = [version.version for version in registry.versions() if version.recipe == recipe.digest]
     if not made:
         trained = trainer.offer(trainer.train(method, recipe.options), who=who)
-        return Retrained(True, trained.version, trained.promoted, trained.reason, trainer.notes)
+        return Retrained(True, trained.version, trained.promoted, trained.reason, trained.notes)
     champion = registry.champion()
     version = champion if champion in made else made[-1]
     if version == champion or _judged_since(registry, made, trainer.dataset.created_s):
@@ -96,9 +98,15 @@ def _judged_since(registry: Registry, versions: list[int], since_s: float) -> bo
     return any(one.version in versions and one.action in GATE_ACTIONS and one.time_s > since_s for one in decisions)
 
 
-def _starting_point(registry: Registry, method: str | None) -> tuple[str, dict[str, object]]:
-    """The champion's method and settings, unless the schedule names a method of its own."""
+def _starting_point(trainer: Trainer, method: str | None) -> tuple[str, dict[str, object]]:
+    """The champion's method and settings, unless the schedule names a method of its own.
+
+    A site that started from its anchors moves on to the default method once enough of it is surveyed.
+    """
+    registry = trainer.registry
     if method or registry.champion() is None:
-        return method or DEFAULT_METHOD, {}
+        return method or trainer.sources.fitting_method(), {}
     recipe = recipe_of(registry, registry.version(None))
+    if recipe.method == FROM_ANCHORS and (fitting := trainer.sources.fitting_method()) != FROM_ANCHORS:
+        return fitting, {}
     return recipe.method, recipe.settings

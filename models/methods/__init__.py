@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 from radiofix.errors import InputError
-from radiofix.models.catalogue import METHODS
+from radiofix.models.catalogue import FROM_ANCHORS, METHODS
 from radiofix.models.training.options import MethodOptions
 from radiofix.options import with_changes
 
@@ -35,11 +35,12 @@ class Refitting(Protocol):
 
 
 def load_method(name: str) -> Method:
-    if name in METHODS:
-        return cast(Method, import_module(f"{__name__}.{METHODS[name]}"))
+    modules = METHODS | {FROM_ANCHORS: FROM_ANCHORS}
+    if name in modules:
+        return cast(Method, import_module(f"{__name__}.{modules[name]}"))
     plug_ins = entry_points(group=PLUG_INS)
     if name not in plug_ins.names:
-        raise InputError(f"There is no method {name!r}. Choose from {', '.join([*METHODS, *sorted(plug_ins.names)])}.")
+        raise InputError(f"There is no method {name!r}. Choose from {', '.join([*modules, *sorted(plug_ins.names)])}.")
     return cast(Method, plug_ins[name].load())
 
 

@@ -1,6 +1,7 @@
 """The API's routes. A module of routes ends in its own `ROUTES`, and has a line here."""
 
 from radiofix.serving.routes import (
+    anchors,
     collectors,
     devices,
     events,
@@ -22,6 +23,7 @@ ROUTES = [
     *sign_in.ROUTES,
     *sites.ROUTES,
     *zones.ROUTES,
+    *anchors.ROUTES,
     *surveys.ROUTES,
     *models.ROUTES,
 ]

@@ -23,6 +23,7 @@ READS |= {"/v1/session", "/v1/sites", "/v1/sites/{site}", "plans/{floor}/picture
 READS |= {"models", "models/{version}/comparison", "schedule", "visits", "jobs", "jobs/{id}"}
 READS |= {"devices/{device}", "stays", "report"}
 READS |= {"/v1/methods"}
+READS |= {"anchors"}
 OF_ALL_SITES = {("GET", "/v1/traffic")}  # which no token that is held to one site may call
 SCHEMATHESIS = """
 parameters = {"path.site" = "fuzzed"}
