@@ -83,5 +83,6 @@ def log_as_json() -> None:
     handler.setFormatter(JsonLines())
     for name in ("", "bentoml"):
         logging.getLogger(name).handlers = [handler]
-    logging.getLogger("bentoml").propagate = False
+    for name in ("bentoml", "uvicorn.access"):  # with no handler in reach, uvicorn prepares no line for each request
+        logging.getLogger(name).propagate = False
     log.setLevel(logging.INFO)

@@ -7,30 +7,38 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
+import msgspec
+
 from radiofix.models.inference.locator import Locator
+from radiofix.serving.http.bodies import decode_json
 from radiofix.serving.positioning.batch import Batcher
 from radiofix.serving.positioning.locating.column_tracks import ColumnTracks
-from radiofix.serving.positioning.locating.json_tracks import JsonTrack, JsonTracks
+from radiofix.serving.positioning.locating.json_tracks import JsonTracks, RawTrack, raw_tracks
 from radiofix.serving.positioning.locating.windows import Windows
-from radiofix.types.scans import Position
+from radiofix.types.scans import LocateRequest, Position
 
 MANY_TRACKS = 16  # from here on, joining a request with others gains nothing
-MODEL_TURNS = 32  # large requests that hold their windows at once, each a few megabytes
 MAX_THREADS = 4  # the event loop cannot feed more
-Job = tuple[Locator, list[JsonTrack]]
+Job = tuple[Locator, list[RawTrack]]
 
 
 class Locating:
     def __init__(self, workers: int) -> None:
         self._json, self._small = JsonTracks(), Batcher(self._together)
-        self._threads = ThreadPoolExecutor(min(max((os.cpu_count() or 1) // workers, 1), MAX_THREADS), "model")
-        self._turns = asyncio.Semaphore(MODEL_TURNS)
+        threads = min(max((os.cpu_count() or 1) // workers, 1), MAX_THREADS)
+        self._threads = ThreadPoolExecutor(threads, "model")
+        # Enough to keep the threads busy. With more, their windows would push one another out of the CPU's cache.
+        self._turns = asyncio.Semaphore(2 * threads)
 
     async def from_json(self, body: bytes, locator: Locator) -> list[Position]:
-        tracks = self._json.decode(body, locator)
-        if len(tracks) < MANY_TRACKS:
-            return await self._small.submit((locator, tracks))
-        return await self._alone(self._json.windows(tracks, locator), locator)
+        tracks = raw_tracks(body)
+        try:
+            if len(tracks) < MANY_TRACKS:
+                return await self._small.submit((locator, tracks))
+            return await self._alone(self._json.windows(tracks, locator), locator)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            decode_json(body, LocateRequest)  # fails too, and says where in the whole body
+            raise
 
     async def from_columns(self, body: bytes, locator: Locator) -> list[Position]:
         return await self._alone(ColumnTracks(body).windows(locator), locator)
@@ -39,7 +47,7 @@ class Locating:
         self._threads.shutdown()
 
     def _together(self, jobs: Sequence[Job]) -> list[list[Position]]:
-        by_model: dict[Locator, list[JsonTrack]] = defaultdict(list)
+        by_model: dict[Locator, list[RawTrack]] = defaultdict(list)
         for locator, tracks in jobs:
             by_model[locator] += tracks
         positions = {

@@ -53,9 +53,8 @@ class ColumnTracks:
             scans = slice(first, first + int(counts.sum()))
             moved_m = None if self._moved_m is None else self._moved_m[scans]
             recent = recent_scans(counts, self._time_s[scans], moved_m, locator.card)
-            rows, used = first + recent.rows, self._readings
-            if not np.array_equal(rows, np.arange(len(used))):
-                used = used.take(rows)
+            is_whole = recent.is_all and len(self) <= BATCH
+            used = self._readings if is_whole else self._readings.take(first + recent.rows)
             yield recent.windows(
                 locator.encode.from_columns(self._anchors, used.anchor, used.rssi_dbm, used.counts, used.age_s)
             )

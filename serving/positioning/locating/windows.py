@@ -23,6 +23,7 @@ class Recent(NamedTuple):
     time_s: np.ndarray
     counts: np.ndarray  # [tracks]
     moved_m: np.ndarray | None
+    is_all: bool  # as they came, so that nothing need be copied
 
     def windows(self, codes: np.ndarray) -> Windows:
         ends = self.counts.cumsum()
@@ -43,4 +44,5 @@ def recent_scans(counts: np.ndarray, time_s: np.ndarray, moved_m: np.ndarray | N
         reach = np.where(np.isnan(moved_m[order[ends - 1], 0]), reach, card.reach(True)[0])
     kept = np.minimum(counts, reach)
     rows = order[back <= kept.repeat(counts)]
-    return Recent(rows, time_s[rows], kept, None if moved_m is None else moved_m[rows])
+    is_all = np.array_equal(rows, np.arange(len(time_s)))
+    return Recent(rows, time_s[rows], kept, None if moved_m is None else moved_m[rows], is_all)
