@@ -5,10 +5,13 @@ import time
 from radiofix.db.connections import Database, transaction
 from radiofix.store.tokens import digest
 
+MAX_SESSIONS = 10_000  # browsers seldom sign out, so past this the oldest ends
+
 
 def add_session(database: Database, secret: str, sealed_token: str, expires_s: float) -> None:
     with transaction(database):
-        database.execute("DELETE FROM sessions WHERE expires_s < ?", (time.time(),))
+        newest = "SELECT digest FROM sessions WHERE expires_s > ? ORDER BY expires_s DESC LIMIT ?"
+        database.execute(f"DELETE FROM sessions WHERE digest NOT IN ({newest})", (time.time(), MAX_SESSIONS - 1))
         query = "INSERT INTO sessions (digest, sealed_token, expires_s) VALUES (?, ?, ?)"
         database.execute(query, (digest(secret).hex(), sealed_token, expires_s))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from itertools import chain
 
 from litestar.params import FromQuery, JSONBody, RawBody
 
@@ -107,9 +108,7 @@ async def readings(request: ApiRequest, data: JSONBody[ReadingsRequest]) -> Read
 async def store_readings(request: ApiRequest, data: ReadingsRequest) -> ReadingsReply:
     """Also for adapters, which name their tags themselves."""
     _require_loaded(request)
-    receivers = {reading.heard_by for reading in data.readings}
-    _check_length(receivers)  # an adapter's readings have not been through the decoder
-    request.speak_for(map(anchor_id, receivers))
+    request.speak_for(anchor_id(reading.heard_by) for reading in data.readings)
     await _admit_devices(request, {reading.device for reading in data.readings})
     sent_s = _sent_s(request, data.sent)
     return await request.worker.joining.submit(
@@ -126,14 +125,8 @@ def _sent_s(request: ApiRequest, sent: Time | None) -> float | None:
 def check_anchor_names(scans: Iterable[Scan]) -> None:
     """As a limit in the type, this would switch off msgspec's cache of keys, and slow every request."""
     for scan in scans:
-        _check_length(scan.rssi)
-        if scan.age_s:
-            _check_length(scan.age_s)
-
-
-def _check_length(anchors: Iterable[str]) -> None:
-    if max(map(len, anchors), default=0) > MAX_NAME_CHARS:
-        raise InputError(f"An anchor's name has at most {MAX_NAME_CHARS} characters.")
+        if max(map(len, chain(scan.rssi, scan.age_s or ())), default=0) > MAX_NAME_CHARS:
+            raise InputError(f"An anchor's name has at most {MAX_NAME_CHARS} characters.")
 
 
 async def _name_tags(request: ApiRequest, heard: Iterable[DeviceScan | Reading]) -> None:

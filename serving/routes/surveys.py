@@ -125,7 +125,9 @@ async def visits(
     request: ApiRequest, limit: FromQuery[Limit] = 1000, cursor: FromQuery[str | None] = None
 ) -> VisitsReply:
     """Every visit that has not been withdrawn, newest first and without its scans."""
-    stored = {(one.received_s, one.visit.id): one for one in await request.worker.read(site_visits, request.site.name)}
+    stored = {
+        (one.received_s, one.visit.id): one for one in await request.worker.read_apart(site_visits, request.site.name)
+    }
     before = from_cursor(cursor, tuple[float, str])
     keys = sorted((key for key in stored if before is None or key < before), reverse=True)
     page = [stored[key] for key in keys[:limit]]
@@ -138,7 +140,7 @@ async def coverage(request: ApiRequest) -> CoverageReply:
     champion, checkup = request.worker.champions.get(request.site.name), await request.on_site(load_evidence, Checkup)
     judged = await request.on_site(load_evidence, Comparison, champion.model.version) if champion else None
     survey = await request.on_site(load_evidence, SurveyMap) or SurveyMap()
-    waiting = await request.worker.read(waiting_visits, request.site.name)
+    waiting = await request.worker.read_apart(waiting_visits, request.site.name)
     health = checkup.health if checkup else None
     return CoverageReply(waiting, await asyncio.to_thread(suggest, survey, waiting, request.site.zones, judged, health))
 

@@ -57,6 +57,14 @@ def test_a_readers_session_changes_nothing_and_a_collector_gets_none(new_api):
     ]
 
 
+def test_past_the_limit_the_oldest_session_ends_and_none_stores_a_token(either_database, new_api, monkeypatch):
+    monkeypatch.setattr("radiofix.store.sessions.MAX_SESSIONS", 2)
+    cookies = [cookie(sign_in(new_api, token=new_api.admin)) for _ in range(3)]
+    assert [new_api("devices", token="", headers=one).status_code for one in cookies] == [401, 200, 200]
+    stored = str(new_api.worker.recorder.database.execute("SELECT * FROM sessions").fetchall())
+    assert new_api.admin not in stored and cookies[2]["cookie"].partition("=")[2] not in stored
+
+
 def test_a_link_signs_in_once_and_only_in_time_and_stores_no_token(new_api, settings, monkeypatch):
     code = link_code(new_api)
     with closing(connect(settings)) as database:

@@ -40,7 +40,7 @@ class JsonTracks:
     """Used on the event loop alone. A scan that is not usable raises msgspec's own error."""
 
     def __init__(self) -> None:
-        # A record is kept as bytes. Small objects that live long would scatter the decoder's over the heap, and slow it.
+        # Records are bytes, since small objects that live long would scatter the decoder's own and slow it.
         self._records: WeakKeyDictionary[Locator, dict[bytes, bytes]] = WeakKeyDictionary()
         self._bytes = 0
 
