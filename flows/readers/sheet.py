@@ -65,7 +65,9 @@ class Sheet:
             bad = np.zeros(len(values), bool)
         except pa.ArrowInvalid:
             text = self._joined(columns, pa.string())
-            text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "−", "-")
+            text = pc.replace_substring(
+                pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(text, "NFKC"))), "−", "-"
+            )
             text = pc.replace_substring_regex(text, r"\s*dbm$", "")
             number = pc.match_substring_regex(text, NUMBER)
             bad = pc.invert(pc.or_(number, pc.is_in(text, EMPTY))).fill_null(False).to_numpy()

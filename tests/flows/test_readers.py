@@ -23,6 +23,8 @@ SAME_SURVEY = {
     "a title": "Survey of 1 January, ground floor\n\n" + WIDE,
     "a title padded by a spreadsheet": "Survey,,,,,\n,,,,,\n" + WIDE + ",,,,,\n",
     "empty rows": WIDE.replace("\n", "\n\n  \n"),
+    "a row of units": WIDE.replace("ap-2\n", "ap-2\ns,[cm],m,-,dBm,dBm\n").replace(".5,2,", "50,2,"),
+    "full-width digits": WIDE.replace("-61", "\uff0d\uff16\uff11"),
     "a trailing separator": WIDE.replace("\n", ",\n"),
     "empty cells for not heard": WIDE.replace("-100", ""),
     "100 for not heard": WIDE.replace("-100", "100"),

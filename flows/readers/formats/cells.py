@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from radiofix.flows.readers.sheet import Sheet
+from radiofix.flows.readers.sheet import Sheet, tidy
 from radiofix.tables.nested import flatten, is_nested, parse_cell
 
 MAX_COLUMNS = 100  # a wider table has a column for each anchor
@@ -29,12 +29,12 @@ def expanded(sheet: Sheet) -> Iterator[Sheet]:
 def _holds_more(sheet: Sheet, column: int, name: str) -> bool:
     sample = sheet.cells.column(column).drop_null().slice(0, SAMPLE_CELLS).to_pylist()
     filled = [text for text in sample if isinstance(text, str) and text.strip("[]{} ")]
-    return 2 * sum(is_nested(name, parse_cell(text)) for text in filled) >= len(filled) > 0
+    return 2 * sum(is_nested(name, parse_cell(tidy(text))) for text in filled) >= len(filled) > 0
 
 
 def _parsed(sheet: Sheet, row: int, column: int, text: str | None) -> object:
     if text is None or text.strip().lower() in ("", "null", "none", "nan"):
         return None
-    if (value := parse_cell(text)) is None:
+    if (value := parse_cell(tidy(text))) is None:
         raise sheet.fault(row, f"{text[:60]!r} in {sheet.name(column)} is not a whole list, as the other cells are.")
     return value

@@ -14,7 +14,7 @@ import pyarrow.csv
 from radiofix.errors import InputError
 from radiofix.flows.readers.sheet import NUMBER, Sheet, check_width, tidy
 from radiofix.flows.readers.sources import Source
-from radiofix.types.columns import role_of
+from radiofix.types.columns import METRES_PER, PER_SECOND, role_of
 
 SEPARATORS = "\t;|, "  # the comma comes late, since it may also be the decimal mark
 SAMPLE_LINES = 60
@@ -35,6 +35,9 @@ def read_delimited(source: Source) -> Iterator[Sheet]:
         header = None
         if _is_header(rows[start]):  # a spreadsheet may write the name 7 as 7.0
             header = [re.sub(r"^(\d+)\.0+$", r"\1", tidy(cell)) for cell in rows[start]]
+            below = rows[start + 1] if start + 1 < len(rows) else []
+            if with_units := _with_units(header, below):
+                header, start = with_units, start + 1
         empty = True
         for cells, line in _read_cells(source, separator, len(rows[start]), skip=start + bool(header)):
             if len(line):
@@ -93,6 +96,20 @@ def _is_header(row: list[str]) -> bool:
     cells = [cell.strip() for cell in row if cell.strip()]
     counting = cells == [str(number) for number in range(len(cells))]
     return counting or sum(role_of(cell) is not None for cell in cells) >= 2 or not any(map(_is_number, cells))
+
+
+def _with_units(header: list[str], row: list[str]) -> list[str] | None:
+    """If the row under the header holds units, the names with those that change what a column means."""
+    units = [cell.strip(" ()[]").lower() for cell in row]
+    known = {*METRES_PER, *PER_SECOND, "deg"}
+    if len(row) != len(header) or not any(units) or not set(units) <= known | {"", "-", "dbm", "db", "°", "mhz", "utc"}:
+        return None
+    if set(units) <= {"", "-"} and any(unit and not role_of(name) for name, unit in zip(header, units, strict=True)):
+        return None  # a scan that heard nothing
+    return [
+        f"{name} ({unit})" if unit in known and role_of(name) else name
+        for name, unit in zip(header, units, strict=True)
+    ]
 
 
 def _read_cells(source: Source, separator: str, width: int, skip: int) -> Iterator[tuple[pa.Table, np.ndarray]]:
