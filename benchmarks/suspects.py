@@ -1,7 +1,7 @@
 """How often ingest holds a track with wrong truth out of training, and how often an honest one.
 
-python benchmarks/suspects.py FOLDER, which holds the unpacked public surveys. Only their training parts are the site;
-faults are planted in one track at a time.
+python benchmarks/suspects.py FOLDER, which holds the unpacked public surveys. Their training parts are the site, and
+faults are planted in one track at a time. The rows for `later` bring in one walk of another part, as it is or shifted.
 """
 
 import sys
@@ -23,6 +23,7 @@ SURVEYS = {
     "uji": ["trainingData.csv"],
     "mall": ["train"],
 }
+LATER = {"wifi220": "val", "wifine": "val"}
 PLANTED = 20  # of each fault, in each survey
 
 
@@ -66,6 +67,19 @@ def held_in_a_new_wing(site, random):
     return f"{sum(map(len, held))}/{len(tracks)}"
 
 
+def later_walks(site, folder, part, random):
+    later, _, walks = load(folder, [part])
+    later = replace(later, moments=later.moments.assign(track="later " + later.moments["track"]))
+    tracks = ["later " + walk for walk in random.permutation(walks)[:PLANTED]]
+    alone = {one: only(later, (later.moments["track"] == one).to_numpy()) for one in tracks}
+    held = find_suspects([site, later], set(later.moments["track"]))
+    caught = sum(len(find_suspects([site, planted(alone[one], one, "8 m", random)], {one})) for one in tracks)
+    return {
+        "later held": f"{len(held)}/{later.moments['track'].nunique()}",
+        "later 8 m caught": f"{caught}/{len(tracks)}",
+    }
+
+
 def measure(folder, parts):
     site, files, walks = load(folder, parts)
     random, everyone = np.random.default_rng(0), site.moments["track"].unique()
@@ -80,7 +94,7 @@ def measure(folder, parts):
         tracks = random.choice(walks or everyone, PLANTED)
         caught = sum(len(find_suspects([planted(site, one, fault, random)], {one})) for one in tracks)
         row[f"{fault} caught"] = f"{caught}/{PLANTED}"
-    return row
+    return row | (later_walks(site, folder, LATER[folder.name], random) if folder.name in LATER else {})
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def frame_scans(frame: Frame, device: str | None = None, truth: bool = False) ->
         rows = list(join_scans(rows))
     if rows and not any(row.rssi for row in rows):
         raise InputError("No column of the table holds signal strengths, which are numbers in dBm, such as -67.")
-    scans = []
+    scans: list[tuple[object, DeviceScan]] = []
     for row in rows:
         measured = {"rssi": row.rssi, "age_s": row.age_s or None, "moved_m": row.moved_m}
         scan = _checked(row.fields | measured, truth, DeviceScan)

@@ -48,7 +48,12 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
             lines.append(f"Passed over: {_some(self.passed_over)}.")
         lines += [f"{self.tracks:,} tracks, {self.scans:,} scans, {self.readings:,} readings, {self.anchors} anchors."]
         lines += [f"  {axis}: {low:.2f} to {high:.2f} m" for axis, (low, high) in self.extent_m.items()]
-        listed = {"buildings": self.buildings, "floors": self.floors, "zones": self.zones, "plans": self.plans}
+        listed: dict[str, Sequence[object]] = {
+            "buildings": self.buildings,
+            "floors": self.floors,
+            "zones": self.zones,
+            "plans": self.plans,
+        }
         lines += [f"  {name}: {_some(found)}" for name, found in listed.items() if found]
         if self.tie:
             lines += [f"  {self.tie.x:g}, {self.tie.y:g} is at latitude {self.tie.latitude}, {self.tie.longitude}"]

@@ -169,4 +169,5 @@ def _cut(target: Path, content: bytes) -> bytes:
         return content
     lines = content.splitlines(keepends=True)
     end_s = float(lines[0].partition(b",")[0]) + kept_s
-    return b"".join(takewhile(lambda line: float(line.partition(b",")[0]) < end_s, lines))
+    kept = list(takewhile(lambda line: float(line.partition(b",")[0]) < end_s, lines))
+    return b"".join(kept)

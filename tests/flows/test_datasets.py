@@ -5,7 +5,9 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from typer.testing import CliRunner
 
+from radiofix.cli import app
 from radiofix.errors import NotFoundError, RefusedError
 from radiofix.flows.datasets import manifests
 from radiofix.flows.datasets.areas import Selection, exclude_scans
@@ -139,6 +141,16 @@ def test_an_area_loses_just_its_scans_of_that_floor_and_time(settings, add, corr
     assert exclude_scans(settings, "s", Selection(before_s=JUNE_S), undo=True)[0].hash == before.hash
     with pytest.raises(NotFoundError, match="No surveyed scan"):
         exclude_scans(settings, "s", replace(selection, floor=7), undo=False)
+
+
+@pytest.mark.parametrize(
+    "area", ["-1,-1 2.5,-1 2.5,1 -1,1", "-1,-1 2.5,1", "-1,-1 --area 2.5,-1 --area 2.5,1 --area -1,1"]
+)
+def test_the_command_takes_an_area_by_its_corners(settings, add, corridor, area):
+    add(corridor(JANUARY_S))
+    done = CliRunner().invoke(app, f"exclude s --area {area} --floor 0 --before 2026-02-01".split())
+    assert done.exit_code == 0, done.output
+    assert load_readings(settings, "s", current_dataset(settings, "s").used)["x"].tolist() == list(range(3, 10))
 
 
 def test_manifests_grow_with_what_changed_and_old_data_docs_expire(settings, add, corridor, monkeypatch):

@@ -20,7 +20,8 @@ PAGES = [*FIRST, *sorted({f"docs/{page.name}" for page in ROOT.glob("docs/*.md")
 # These need a radio, the internet or a second installation, take minutes, or run until stopped. Their usage is checked
 # here, and they have tests of their own.
 USAGE_ONLY = re.compile(
-    r"(up|serve|demo|worker|mlflow|prefect|restore|enrol|collect|survey|doctor|reproduce|data fetch)\b"
+    r"(up|serve|demo|worker|mlflow|prefect|restore|enrol|collect|survey|doctor|reproduce"
+    r"|exclude \S+ --area|data fetch)\b"
 )
 IN_COMPOSE = "docker compose run --rm cli"  # these too, since they need a container engine
 BEFORE = {  # what the text around a command takes as done
