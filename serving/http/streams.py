@@ -45,22 +45,25 @@ def event_stream(request: ApiRequest, batches: AsyncIterator[Sequence[Event]]) -
                 await request.worker.access.identify(request.authorization)
                 yield b"".join(event.encode() for event in batch) or b":\n\n"
 
-    return _held(request, request.worker.streams, chunks(), EVENTS)
+    _hold(request, request.worker.streams)
+    return Stream(chunks(), media_type=EVENTS)
 
 
-def line_stream(request: ApiRequest, batches: Iterator[Sequence[Any]]) -> Stream:
-    """The batches are read on a thread. A failure breaks the connection, so no part is taken for the whole."""
+async def line_stream(request: ApiRequest, batches: Iterator[Sequence[Any]]) -> Stream:
+    """The batches are read on a thread. A failure after the first breaks the connection, so no part passes for all."""
 
-    async def chunks() -> AsyncIterator[bytes]:
-        while (batch := await asyncio.to_thread(next, batches, None)) is not None:
+    async def chunks(batch: Sequence[Any] | None) -> AsyncIterator[bytes]:
+        while batch is not None:
             await request.worker.access.identify(request.authorization)
             yield _encoder.encode_lines(batch)
+            batch = await asyncio.to_thread(next, batches, None)
 
-    return _held(request, request.worker.exports, chunks(), LINES)
+    _hold(request, request.worker.exports)
+    return Stream(chunks(await asyncio.to_thread(next, batches, None)), media_type=LINES)
 
 
-def _held(request: ApiRequest, allowance: Allowance, chunks: AsyncIterator[bytes], media: str) -> Stream:
+def _hold(request: ApiRequest, allowance: Allowance) -> None:
+    """Until the reply has ended."""
     share = Share(allowance)
     share.take(1)
     request.scope["shares"].append(share)  # type: ignore[typeddict-item]
-    return Stream(chunks, media_type=media)

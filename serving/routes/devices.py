@@ -122,7 +122,7 @@ async def export(request: ApiRequest, device: FromPath[str]) -> Stream:
         with closing(connect(request.worker.settings)) as database:
             yield from export_device(database, request.site.name, device)
 
-    return line_stream(request, pages())
+    return await line_stream(request, pages())
 
 
 async def erase(request: ApiRequest, device: FromPath[str]) -> Removed:

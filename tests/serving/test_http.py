@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 import time
@@ -144,6 +145,15 @@ def test_idle_streams_do_not_block_an_export(new_api):
     assert (new_api.worker.streams.taken, new_api.worker.exports.taken) == (0, 0)
 
 
+def test_an_export_that_cannot_start_says_why(new_api, monkeypatch):
+    def unreadable(*_):
+        raise sqlite3.OperationalError("disk I/O error")
+
+    monkeypatch.setattr("radiofix.serving.routes.devices.export_device", unreadable)
+    reply = new_api("devices/cart/export")
+    assert (reply.status_code, "disk I/O" in reply.json()["detail"], new_api.worker.exports.taken) == (503, True, 0)
+
+
 def test_a_stream_with_a_pulse_says_that_it_is_alive_and_who_is_gone(new_api):
     new_api("scans", scans(1))
 
@@ -197,6 +207,7 @@ def test_the_openapi_document_has_every_route_and_no_loose_reference(new_api):
     assert listed == {(route.method, route.full_path) for route in ROUTES}
     assert set(re.findall(r'"#/components/schemas/(.*?)"', reply.text)) <= set(document["components"]["schemas"])
     assert document["components"]["schemas"]["ScansRequest"]["properties"]["scans"]["maxItems"] == 10_000
+    assert document["components"]["schemas"]["Cell"]["type"] == "array"
 
 
 def test_the_commands_start_without_litestar():
