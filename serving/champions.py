@@ -21,6 +21,7 @@ from radiofix.registry.audit import record_outside_change
 from radiofix.runtime.alerts import send_alerts
 from radiofix.runtime.outages import raise_outage
 from radiofix.serving import monitoring
+from radiofix.serving.bundles import install_bundled_sites
 from radiofix.serving.monitoring import log
 from radiofix.serving.registries import FolderRegistry, MlflowRegistry, Registry
 from radiofix.settings import Settings
@@ -112,6 +113,8 @@ class Champions:
         return list(self._serving)
 
     def start(self) -> None:
+        if isinstance(self._registry, FolderRegistry):
+            install_bundled_sites(self._settings, self._registry.folder)
         threading.Thread(target=self._watch, daemon=True, name="champions").start()
         if not self._refreshed.wait(PATIENCE_S):
             self._follow(None)

@@ -1,4 +1,4 @@
-"""The name that sets this installation's things apart on an MLflow or Prefect server that it shares."""
+"""What belongs to this installation alone, and so is in no backup. Chiefly its name on servers that it shares."""
 
 import secrets
 import sys
@@ -36,3 +36,15 @@ def name_in(settings: Settings, tool: Literal["mlflow", "prefect"], move: Callab
                 move(stored[tool], name)
             database.execute(save, (tool, name))
     return name
+
+
+def bundle_digest(settings: Settings, site: str) -> str | None:
+    """Of the settings that a Bento last gave the site; None if no Bento made it."""
+    with opened(settings) as database:
+        row = database.execute("SELECT value FROM installation WHERE key = ?", (f"bundle {site}",)).fetchone()
+    return row[0] if row else None
+
+
+def note_bundle_digest(settings: Settings, site: str, digest: str) -> None:
+    with opened(settings) as database:
+        database.execute(upsert("installation", "key", "value"), (f"bundle {site}", digest))

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import httpx
@@ -117,8 +119,11 @@ def test_the_stream_follows_a_device(platform, client, walk):
 
 
 def test_the_bento_serves_on_its_own(platform, client, walk, tmp_path, eventually):
+    platform.run("zone", "add", "office", "everywhere", "--", "-99,-99", "99,-99", "99,99", "-99,99")
+    eventually(lambda: client.locate("office", [walk[1]]).positions[0].zone == "everywhere")
     bento = Path(platform.run("package", "office")["path"])
-    assert "torch" not in (bento / "env" / "python" / "requirements.txt").read_text()
+    pins = dict(line.split("==") for line in (bento / "env" / "python" / "requirements.txt").read_text().split())
+    assert (pins["onnxruntime"], "anyio" in pins, "torch" in pins) == (version("onnxruntime"), True, False)
     port, token = claim_port("127.0.0.1", 0), "a-token-from-the-environment"
     alone = {"RADIOFIX_HOME": str(tmp_path), "BENTOML_HOME": str(tmp_path), "RADIOFIX_ADMIN_TOKEN": token}
     command = [sys.executable, "-m", "bentoml", "serve", bento, f"--port={port}"]
@@ -136,7 +141,7 @@ def test_the_bento_serves_on_its_own(platform, client, walk, tmp_path, eventuall
             server.terminate()
 
 
-def test_a_ble_survey_trains_without_up_and_ctrl_c_leaves_nothing(home, survey):
+def test_a_ble_survey_trains_without_up_whose_parts_restart_and_end_with_it(home, survey, eventually):
     points = sorted(survey("tetam").glob("set_2/*_1.85.mbd"), key=lambda path: path.name.partition("_")[2])[: 12 * 8]
     assert home.run("train", "hall", *points, "--model", "cnn1d", "--set", "epochs=1")["promoted"]
     token = home.run("token", "create", "--role", "collector", "--site", "hall")["token"]
@@ -145,6 +150,9 @@ def test_a_ble_survey_trains_without_up_and_ctrl_c_leaves_nothing(home, survey):
         assert (at.status, 0 <= at.x <= 21, 0 <= at.y <= 18) == ("ok", True, True)
         sign_in = "radiofix", (home.path / "password").read_text()
         assert httpx.post(f"{up.urls['prefect']}/api/flow_runs/count", auth=sign_in).json() == 2
+        restart(up, "radiofix.serving.launch.mlflow_ui:app", f"{up.urls['mlflow']}/health", eventually)
+        restart(up, "bentoml", f"{up.urls['api']}/readyz", eventually)
+        assert client.locate("hall", []).model.version == 1
         children = psutil.Process(up.pid).children(recursive=True)
         assert listening_on(psutil.Process(up.pid)) == {"127.0.0.1"}
         assert not any("libtorch" in mapped.path for child in children for mapped in child.memory_maps())
@@ -156,3 +164,19 @@ def test_a_ble_survey_trains_without_up_and_ctrl_c_leaves_nothing(home, survey):
 def listening_on(process):
     family = [process, *process.children(recursive=True)]
     return {link.laddr.ip for member in family for link in member.net_connections() if link.status == "LISTEN"}
+
+
+def restart(up, module, address, eventually):
+    """Kill one part. Whatever it had started must go too, and every other part must stay."""
+    parts = psutil.Process(up.pid).children()
+    [part] = [one for one in parts if module in one.cmdline()]
+    family = [part, *part.children(recursive=True)]
+    part.kill()
+    eventually(lambda: not any(one.is_running() and one.status() != "zombie" for one in family))
+
+    def answers():
+        with suppress(httpx.TransportError):
+            return httpx.get(address).is_success
+
+    eventually(answers, 180)
+    assert [one for one in parts if not one.is_running()] == [part]

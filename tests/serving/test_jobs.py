@@ -1,9 +1,9 @@
 """Uploads and jobs, against a stand-in for Prefect's API. tests/servers/test_shared_servers.py has the real one."""
 
+import asyncio
 import json
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from uuid import uuid4
@@ -106,8 +106,11 @@ def test_a_job_says_how_it_stands_and_one_that_has_ended_blocks_no_other(
 
 def test_requests_at_once_start_one_training(api, prefect):
     orders = [{"kind": "train", "model": "wknn", "settings": {"k": str(k)}} for k in range(1, 7)]
-    with ThreadPoolExecutor(6) as pool:
-        statuses = sorted(pool.map(lambda order: api("jobs", order).status_code, orders))
+
+    async def at_once():
+        return await asyncio.gather(*(api.send("jobs", order) for order in orders))
+
+    statuses = sorted(reply.status_code for reply in asyncio.run(at_once()))
     assert (statuses, len(prefect.runs)) == ([200, 409, 409, 409, 409, 409], 1)
 
 
