@@ -242,7 +242,12 @@ def changes_in_mlflow_are_recorded(team, production, client, name, webhook, even
 def orphan_a_job(api, up, eventually):
     """As a power cut would."""
     job = api.post("jobs", json={"kind": "train", "settings": {"epochs": "9999"}}).raise_for_status().json()["id"]
-    eventually(lambda: api.get(f"jobs/{job}").json()["text"] != "Starting." and api.get(f"jobs/{job}").json()["state"] == "running", 400)
+    eventually(
+        lambda: (
+            api.get(f"jobs/{job}").json()["text"] != "Starting." and api.get(f"jobs/{job}").json()["state"] == "running"
+        ),
+        400,
+    )
     for process in [psutil.Process(up.pid), *psutil.Process(up.pid).children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
