@@ -1,5 +1,7 @@
 """The `radiofix` command. A command's module loads only when it is called."""
 
+import atexit
+import gc
 import os
 import sqlite3
 import sys
@@ -124,6 +126,9 @@ def root(context: typer.Context, version: bool = typer.Option(False, "--version"
 
 def main() -> None:
     silence_telemetry()
+    # The frameworks make a million objects on import. By default, walking them takes a third of a short command's time.
+    gc.set_threshold(100_000, 20, 20)
+    atexit.register(gc.freeze)
     # Arrow's own allocator keeps what it frees, where NumPy cannot reuse it: a third more memory for a large survey.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:

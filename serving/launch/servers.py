@@ -15,6 +15,17 @@ from radiofix.runtime.processes import LOOPBACK, Server, uvicorn_arguments
 from radiofix.settings import Settings
 
 BENTO_FOLDER = Path(__file__).parents[1] / "bento"
+# Prefect's housekeeping runs every few seconds, for thousands of runs a day. Once a minute is enough for ours.
+_SLOWED_LOOPS = {
+    "EVENTS_PROACTIVE_GRANULARITY": "PT60S",
+    "SERVICES_CANCELLATION_CLEANUP_LOOP_SECONDS": "60",
+    "SERVICES_CLEANUP_RECONCILER_LOOP_SECONDS": "60",
+    "SERVICES_FOREMAN_LOOP_SECONDS": "60",
+    "SERVICES_LATE_RUNS_LOOP_SECONDS": "60",
+    "SERVICES_PAUSE_EXPIRATIONS_LOOP_SECONDS": "60",
+    "SERVICES_REPOSSESSOR_LOOP_SECONDS": "60",
+    "SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "60",
+}
 
 
 def api_server(settings: Settings) -> Server:
@@ -71,6 +82,7 @@ def mlflow_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool = 
 def prefect_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool = True) -> Server:
     port = claim_port(host, settings.prefect_port, or_any_port)
     environment = prefect_environment(settings) | prefect_database(settings) | {"PREFECT_UI_API_URL": "/api"}
+    environment |= {f"PREFECT_SERVER_{loop}": value for loop, value in _SLOWED_LOOPS.items()}
     arguments = uvicorn_arguments(port, "--factory", "prefect.server.api.server:create_app", host=host)
     return Server("Prefect", host, port, "/api/health", arguments, environment)
 
