@@ -25,14 +25,22 @@ _VARIABLES = (*NO_TELEMETRY, *MLFLOW_DEFAULTS, "PGPASSWORD", "AWS_EC2_METADATA_D
 
 
 def ingest(
-    site: str, paths: Paths, *, columns: Iterable[str] = (), missing: Iterable[str] = (), units: Iterable[str] = ()
+    site: str,
+    paths: Paths,
+    *,
+    columns: Iterable[str] = (),
+    missing: Iterable[str] = (),
+    units: Iterable[str] = (),
+    sheets: Iterable[str] = (),
 ) -> "Ingested":
-    """As `radiofix ingest`. The hints are spelled as its --column, --missing and --unit are."""
+    """As `radiofix ingest`. The hints are spelled as its --column, --missing, --unit and --sheet are."""
     with _environment_restored():
         from radiofix.flows.ingest.ingesting import ingest_flow
         from radiofix.flows.readers.hints import parse_hints
 
-        return ingest_flow(site, _as_paths(paths), hints=parse_hints(list(columns), list(missing), list(units)))
+        return ingest_flow(
+            site, _as_paths(paths), hints=parse_hints(list(columns), list(missing), list(units), list(sheets))
+        )
 
 
 def train(

@@ -62,6 +62,8 @@ class Dispatcher:
             for pool in self._pools:
                 beat = {"name": self._name, "heartbeat_interval_seconds": HEARTBEAT_S}
                 self._prefect.post(f"work_pools/{pool}/workers/heartbeat", beat)
+                # Asking as a worker does is what makes the UI show the deployments as ready.
+                self._prefect.post(f"work_pools/{pool}/get_scheduled_flow_runs", {"limit": 1})
         if now_s >= self._next_watch_s:
             self._next_watch_s = now_s + self._settings.watch_s
             self._queue_watch(now_s)

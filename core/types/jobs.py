@@ -36,6 +36,7 @@ class UploadOrder(_Order, frozen=True):
     columns: Hints = ()
     missing: Hints = ()
     units: Hints = ()
+    sheets: Hints = ()
 
 
 class Ingest(UploadOrder, frozen=True):

@@ -9,7 +9,7 @@ from radiofix.db.locks import lock
 from radiofix.flows.training.promotion import journal_of
 from radiofix.flows.training.registry import Registry, Run
 from radiofix.store.evidence import Comparison, evidence_path
-from radiofix.store.live.retention import Removed, expire
+from radiofix.store.live.retention import Removed, tidy
 from radiofix.types.jobs import uploads_folder
 
 DAY_S = 86_400
@@ -26,9 +26,9 @@ class Pruned(msgspec.Struct, frozen=True):
 
 
 def prune_site(registry: Registry) -> Pruned:
-    """All of it now. The API expires scans by itself, and the watch calls `prune_models`."""
+    """All of it now. The API expires and archives scans by itself, and the watch calls `prune_models`."""
     with opened(registry.settings) as database:
-        records = expire(database, registry.config)
+        records = tidy(database, registry.config, now=True)
     return Pruned(records, *prune_models(registry))
 
 

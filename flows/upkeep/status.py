@@ -1,9 +1,10 @@
-"""What `radiofix status` adds to a site's health: its canary, its schedule, and what went wrong unattended."""
+"""What `radiofix status` adds to a site's health: its canary, its schedule, its disk, and what went wrong unattended."""
 
 import time
 
 import msgspec
 
+from radiofix.db.connections import opened
 from radiofix.errors import RadiofixError
 from radiofix.flows.training.promotion import journal_of
 from radiofix.flows.training.registry import Registry
@@ -11,6 +12,7 @@ from radiofix.registry.audit import deleted_champion_warning
 from radiofix.runtime.frameworks import running_prefect
 from radiofix.scheduler.client import PrefectApi
 from radiofix.scheduler.runs import SCHEDULE, SiteRuns
+from radiofix.store.archive.removal import DiskUse, disk_use
 from radiofix.store.evidence import dataset_hash
 from radiofix.store.journal import Decision
 from radiofix.types.canary import CanaryReport
@@ -21,12 +23,13 @@ RECENT_S = 7 * 86_400.0  # a failure is shown for this long, unless a later run 
 
 class Upkeep(msgspec.Struct, frozen=True):
     warnings: list[str]
+    disk: DiskUse
     canary: CanaryReport | None
     schedule: Schedule | None  # None also while no Prefect server answers
     last_scheduled: Decision | None  # the journal's latest entry by the schedule
 
     def __str__(self) -> str:
-        lines = [*self.warnings, *(str(part) for part in (self.canary, self.schedule) if part)]
+        lines = [*self.warnings, *(str(part) for part in (self.disk, self.canary, self.schedule) if part)]
         if self.last_scheduled and not (self.schedule and self.schedule.last_run):
             last = self.last_scheduled
             lines.append(f"Last scheduled run, {last.when}: {last.action}. {last.reason}")
@@ -47,7 +50,9 @@ def read_upkeep(registry: Registry) -> Upkeep:
         except RadiofixError as error:
             warnings.append(f"The schedule is not known. {error}")
     by_schedule = [one for one in decisions if one.who == SCHEDULE and one.time_s > time.time() - RECENT_S]
-    return Upkeep(warnings, canary, schedule, by_schedule[-1] if by_schedule else None)
+    with opened(registry.settings) as database:
+        disk = disk_use(database, registry.config)
+    return Upkeep(warnings, disk, canary, schedule, by_schedule[-1] if by_schedule else None)
 
 
 def champion_warnings(registry: Registry) -> list[str]:

@@ -34,7 +34,7 @@ def carry_out(settings: Settings, site: str, order: jobs.SurveyOrder, reporter: 
             return text.replace(f"{folder}/", "").replace(f"{scratch}/", "")
 
         try:
-            hints = parse_hints(order.columns, order.missing, order.units)
+            hints = parse_hints(order.columns, order.missing, order.units, order.sheets)
             if isinstance(order, jobs.Preview):
                 return without_scratch(_preview(settings, site, paths, hints, reporter))
             outcome = _ingest(settings, site, paths, hints, reporter)

@@ -56,6 +56,7 @@ def files(tmp_path_factory, office_files):
     (folder / "wifi220").mkdir()
     (folder / "wifi220" / "train").symlink_to(folder / "walks")
     (folder / "wifi220" / "val").symlink_to(folder / "test-walks")
+    (folder / "devices.csv").write_text("device,name,type,owner\nc3:00:00:1a:2b:3c,Pump 12,pump,ICU\n")
     room = {"type": "Feature", "geometry": ROOM, "properties": {"name": "store"}}
     (folder / "rooms.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [room]}))
     return folder
@@ -64,6 +65,7 @@ def files(tmp_path_factory, office_files):
 def test_every_command_and_program_of_the_manual_runs(home, files, webhook):
     stand_ins = {
         r"webhook=\S+": f"webhook={webhook.url}",
+        r" https://example.org/hooks/\S+": f" {webhook.url}",
         r"broker.local:1883": f"127.0.0.1:{claim_port('127.0.0.1', 0)}",
         "OLD_ID": office_radio().anchors[0].id,
         r"--minutes 30": "--trials 2",
