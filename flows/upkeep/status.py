@@ -1,4 +1,4 @@
-"""What `radiofix status` adds to a site's health: its canary, its schedule, its disk, and what went wrong unattended."""
+"""What `radiofix status` adds to a site's health: its canary, schedule and disk, and what went wrong unattended."""
 
 import time
 

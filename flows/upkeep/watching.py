@@ -79,7 +79,7 @@ def watch_site(registry: Registry) -> None:
         alerts.append(Alert(site.name, "drift", "\n".join([f"{site.name} has drifted.", *new])))
         trigger(site.name, ON_DRIFT)
     # Alarms end together, and only on evidence, so that one on the edge or a quiet night is not news each time.
-    over = told and not health.alarms and health.places >= MIN_PLACES
+    over = told and not health.alarms and health.places >= min(MIN_PLACES, health.surveyed_places) > 0
     if over:
         alerts.append(Alert(site.name, "drift over", f"{site.name} matches its survey again."))
     send_alerts(settings, site, *alerts)

@@ -25,7 +25,9 @@ from radiofix.models.inference.locator import Locator
 from radiofix.models.training.fitting import Fitted
 from radiofix.runtime.alerts import Alert, send_alerts
 from radiofix.settings import Settings
+from radiofix.store.live.packing import pack_position, pack_scan
 from radiofix.store.sites import Site, create_site
+from radiofix.types.scans import Position, Scan
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +129,8 @@ def test_retention_spares_aliases_the_rollback_and_waiting_truth(site, home):
     ]
     with closing(connect(home)) as database:
         database.executemany(
-            "INSERT INTO scans (site, device, time_s, received_s, rssi, truth) VALUES (?, ?, 0, ?, '{}', ?)", rows
+            "INSERT INTO scans (site, device, time_s, received_s, truth, rssi, position) VALUES (?, ?, 0, ?, ?, ?, ?)",
+            [(*row, pack_scan(Scan(rssi={"a": -50})), pack_position(Position(status="no_model"))) for row in rows],
         )
         database.execute("INSERT INTO devices (site, device, seq, seen_s) SELECT site, device, seq, 0 FROM scans")
         pruned = prune_site(registry)

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from radiofix import Client
+from radiofix import Client, DeviceScan
 from radiofix.runtime.ports import claim_port
 from radiofix.simulation.office import office_radio, office_walk
 
@@ -154,7 +154,7 @@ def test_staging_and_production_share_a_teams_servers(team, new_home, office_fil
         headers = {"authorization": f"Bearer {token}"}
         api = httpx.Client(base_url=f"{up.urls['api']}/v1/sites/office", headers=headers, timeout=60)
         scan = walk.scans("cart")[0]
-        body = {"tracks": [[{"rssi": scan.rssi}]]}
+        body = {"tracks": [{"scans": [{"rssi": scan.rssi}]}]}
         in_notebook = team.python(NOTEBOOK, f"models:/{name}@champion", json.dumps(scan.rssi))
         assert api.post("locate", json=body).json()["positions"][0]["x"] == pytest.approx(in_notebook, abs=1e-3)
         assert api.post("locate?alias=challenger", json=body).json()["model"]["version"] == 2
@@ -204,7 +204,7 @@ def schedules_stay_apart(team, staging, production, name):
 
 def a_poor_canary_is_ended(production, client, walk, webhook, eventually):
     production.run("canary", "office", 2, "--devices", "cart")
-    both = [walk.scans(device)[0] for device in ("cart", "other")]
+    both = [DeviceScan(device=device, rssi=walk.scans(device)[0].rssi) for device in ("cart", "other")]
     eventually(lambda: [at.model and at.model.version for at in client.send("office", both).positions] == [2, 1])
     client.send("office", walk.scans("walker"))
     [alert] = eventually(lambda: [one for one in webhook.messages if one["event"] == "canary ended"], 400)
@@ -241,7 +241,11 @@ def changes_in_mlflow_are_recorded(team, production, client, name, webhook, even
 
 def orphan_a_job(api, up, eventually):
     """As a power cut would."""
-    job = api.post("jobs", json={"kind": "train", "settings": {"epochs": "9999"}}).raise_for_status().json()["id"]
+    job = (
+        api.post("jobs", json={"kind": "train", "model": "tcn", "settings": {"epochs": "1000"}})
+        .raise_for_status()
+        .json()["id"]
+    )
     eventually(
         lambda: (
             api.get(f"jobs/{job}").json()["text"] != "Starting." and api.get(f"jobs/{job}").json()["state"] == "running"
