@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import time
 import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
@@ -26,13 +28,19 @@ from radiofix.progress import note
 from radiofix.runtime.ports import claim_port
 from radiofix.settings import Settings
 from radiofix.simulation.office import FLOORS, office_radio, office_walk
+from radiofix.simulation.office_day import office_day, office_zones
 from radiofix.simulation.office_plan import MARGIN_M, METRES_PER_PX, office_plan_png
 from radiofix.simulation.radio import Radio
 from radiofix.simulation.recording import Recording
+from radiofix.store.sites import Site, create_site
+from radiofix.types.local_times import duration
+from radiofix.types.scans import DeviceScan
 
 SITE, DEVICE = "demo", "walker"
 CROWD = (DEVICE, "cart-1", "cart-2", "cleaner", "laptop", "robot", "trolley", "visitor")
-SURVEY_WALKS, WALK_S = 30, 180
+TYPES = {"cart-1": "cart", "cart-2": "cart", "trolley": "cart", "robot": "robot", "laptop": "laptop"}
+PUMPS, FLAT_PUMP = (11, 14, 15), 12  # by number; they are mostly parked, and the battery of one has gone flat
+SURVEY_WALKS, WALK_S, PAST_S = 30, 180, 2400
 QUICK = ["--model", "tcn", "--set", "epochs=20", "--set", "kernels=64"]  # about ten seconds of training
 RADIOFIX = [sys.executable, "-m", "radiofix"]
 
@@ -63,6 +71,7 @@ def demo(
         note(f"Surveying a simulated office: two floors, {len(radio.anchors)} WiFi and BLE anchors.")
         for walk in range(SURVEY_WALKS):
             office_walk(radio, random, WALK_S).write(Path(scratch) / "survey" / f"walk-{walk}.csv")
+        create_site(Settings.load(), Site(name=SITE, zones=tuple(office_zones())))
         note("Starting the API, MLflow and Prefect.")
         with _up() as urls:
             note(_run("train", SITE, str(Path(scratch) / "survey"), *QUICK)["reason"])
@@ -73,13 +82,17 @@ def demo(
                 walked = _follow(client, office_walk(radio, random, WALK_S), started_s, as_json)
                 summary = f"Simulated walk of {walked.n} scans: mean error {walked.mean_m:.2f} m"
                 show(walked, f"{summary}, {walked.floor_accuracy:.0%} on the right floor.", as_json)
+                pumps = _add_pumps(client, radio, random)
+                _ask_about_pumps(client, as_json)
                 if stay:
                     password = (home / "password").read_text()
                     note(f"MLflow: {urls['mlflow']}  Prefect: {urls['prefect']}  Sign in as radiofix:{password}")
                     curl = f"curl -H 'Authorization: Bearer {token}' {urls['api']}/v1/sites/{SITE}/devices"
                     note(f"The simulated devices walk until Ctrl-C. Try:\n  {curl}")
+                    for command in (f"where {SITE} 'pump {FLAT_PUMP}'", f"report {SITE} --out report.html"):
+                        note(f"  RADIOFIX_HOME={shlex.quote(str(home))} radiofix {command}")
                     _open_console(urls["api"], token, browser and not as_json)
-                    _walk_on(client, radio, random)
+                    _walk_on(client, radio, random, pumps)
 
 
 def _keep_to(home: Path) -> None:
@@ -108,10 +121,41 @@ def _open_console(url: str, token: str, browser: bool) -> None:
         note(f"The console takes that token, or this link, once and within ten minutes:\n  {link()}")
 
 
-def _walk_on(client: Client, radio: Radio, random: np.random.Generator) -> None:
+def _add_pumps(client: Client, radio: Radio, random: np.random.Generator) -> list[list[DeviceScan]]:
+    """Name the devices, and give each pump a past. Gives the scans that the working ones have yet to send."""
+    for device, kind in TYPES.items():
+        client.set_device(SITE, device, name=device.replace("-", " ").capitalize(), type=kind)
+    to_come = []
+    for number in (*PUMPS, FLAT_PUMP):
+        device, ago_s = f"tag-{number}", 2 * 3600 if number == FLAT_PUMP else 0
+        client.set_device(SITE, device, name=f"Pump {number}", type="pump", labels={"owner": "ICU"})
+        scans = office_day(radio, random, 3 * PAST_S, 1.0).scans(device, time.time() - ago_s - PAST_S)
+        client.send(SITE, scans[:PAST_S])
+        if not ago_s:
+            to_come.append(scans[PAST_S:])
+    return to_come
+
+
+def _ask_about_pumps(client: Client, quiet: bool) -> None:
+    flat = client.device(SITE, f"tag-{FLAT_PUMP}")
+    if quiet or flat.last_fix is None or not flat.last_fix.zones:
+        return
+    fix, ward, room = flat.last_fix, flat.last_fix.zones[0], flat.last_fix.zones[-1]
+    names = ", ".join(str(pump.name) for pump in client.devices(SITE, type="pump", zone=ward))
+    say(f"Which pumps are in {ward}? {names}.")
+    say(f"Where was {flat.name} last? In {room}, {duration(time.time() - fix.time)} ago.")
+    for _ in range(100):  # stays follow the scans by a moment
+        stays = client.stays(SITE, device=flat.device, zone=room)
+        if stays and stays[-1].start + stays[-1].duration_s > fix.time - 10:
+            return say(f"How long had it been there? {duration(stays[-1].duration_s)}.")
+        time.sleep(0.1)
+
+
+def _walk_on(client: Client, radio: Radio, random: np.random.Generator, pumps: list[list[DeviceScan]]) -> None:
+    parked = cycle(zip(*pumps, strict=True))
     while True:
         for scans in zip(*(office_walk(radio, random, 1800).scans(device) for device in CROWD), strict=True):
-            client.send(SITE, [msgspec.structs.replace(scan, time=None) for scan in scans])
+            client.send(SITE, [msgspec.structs.replace(scan, time=None) for scan in (*scans, *next(parked))])
             time.sleep(1)
 
 
@@ -124,7 +168,8 @@ def _follow(client: Client, walk: Recording, started_s: float, quiet: bool) -> W
         errors_m.append(math.dist(np.array([at.x, at.y, at.z], float), np.array([truth.x, truth.y, truth.z], float)))
         right_floor.append(at.floor == truth.floor)
         if index % 15 == 0 and not quiet:
-            say(f"{index:4} s  ({at.x:4.1f}, {at.y:4.1f}) ±{at.radius_m:.1f} m  {at.zone:11} {errors_m[-1]:.1f} m off")
+            place = f"({at.x:4.1f}, {at.y:4.1f}) ±{at.radius_m:.1f} m  {at.zone or '':11}"
+            say(f"{index:4} s  {place} {errors_m[-1]:.1f} m off")
     return Walked(len(errors_m), fmean(errors_m), fmean(right_floor), first_position_s)
 
 

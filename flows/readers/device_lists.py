@@ -19,6 +19,7 @@ HEADINGS = {
     "type": (("type",), ("devicetype",)),
 }
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)  # what a spreadsheet makes of a long number
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")  # marks that come with pasted text
 
 
 def read_device_list(path: Path) -> dict[str, DetailsChange]:
@@ -30,14 +31,14 @@ def read_device_list(path: Path) -> dict[str, DetailsChange]:
     for name, count in Counter(name.casefold() for name in header).items():
         if count > 1:
             raise InputError(f"{path} has {count} columns called {name!r}. Give each a name of its own.")
-    roles = {role: name for role in HEADINGS if (name := _column(path, header, role))}
+    roles = {role: found for role in HEADINGS if (found := _column(path, header, role))}
     if "device" not in roles:
         raise InputError(f"{path} has no column 'device', for the ids. Its columns are {', '.join(header)[:200]}.")
     changes: dict[str, DetailsChange] = {}
     first_rows: dict[str, int] = {}
     for row, cells in enumerate(zip(*(column.to_pylist() for column in sheet.cells.columns), strict=True)):
-        values = dict(zip(header, (tidy(cell or "") for cell in cells), strict=True))
-        if values[roles["device"]] == roles["device"]:  # two files in one, each with its header
+        values = dict(zip(header, (tidy(_INVISIBLE.sub("", cell or "")) for cell in cells), strict=True))
+        if _is_no_device(values, roles):
             continue
         device, change = _entry(sheet, row, values, roles)
         if changes.setdefault(device, change) != change:
@@ -46,6 +47,14 @@ def read_device_list(path: Path) -> dict[str, DetailsChange]:
     if not changes:
         raise InputError(f"{path} has a header, and no devices under it.")
     return changes
+
+
+def _is_no_device(values: dict[str, str], roles: dict[str, str]) -> bool:
+    """The header again, as where two files were joined; a row of totals; or a rule such as `-----`."""
+    device = values[roles["device"]]
+    is_named = any(_plain(values[name]) for role, name in roles.items() if role != "device")
+    is_rule = bool(device) and not _plain("".join(values.values()))
+    return device == roles["device"] or is_rule or (_plain(device) in ("total", "totals", "sum") and not is_named)
 
 
 def _entry(sheet: Sheet, row: int, values: dict[str, str], roles: dict[str, str]) -> tuple[str, DetailsChange]:

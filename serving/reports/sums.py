@@ -134,7 +134,7 @@ class Sums:
         zone = stays.fields["zone"].astype(int)
         seconds = self._in_steps(stays, zone, len(names))
         visits = np.bincount(zone * devices + stays.owner, minlength=len(names) * devices).reshape(-1, devices)
-        for number in np.flatnonzero(visits.any(axis=1)):
+        for number in np.flatnonzero(visits.any(axis=1)).tolist():
             sums = self.zones[names[number]]
             sums.seconds += seconds[number]
             sums.stays += int(visits[number].sum())
@@ -148,7 +148,7 @@ class Sums:
             np.bincount(spans.owner, judged_s * np.nan_to_num(share), len(devices)),
             np.bincount(spans.owner, judged_s, len(devices)),
         )
-        for index in np.flatnonzero(np.bincount(present.owner)):
+        for index in np.flatnonzero(np.bincount(present.owner)).tolist():
             self.devices[devices[index]] = float(columns[0][index]), float(columns[1][index]), float(columns[2][index])
 
     def _add_cells(self, spans: np.ndarray, span_s: np.ndarray) -> None:

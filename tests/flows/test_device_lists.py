@@ -25,6 +25,7 @@ def file(tmp_path):
     "text",
     [
         'device,name,type,Owner\n007,Pump 12,pump,"Ward 3, east"',
+        'device,name,type,Owner\n---,---,---,---\n\u200e007,Pump 12,pump,"Ward 3, east"\nTotal,,,1',
         "\ufeffList, May\r\n\r\nOwner; Device Name ;TYPE;Tag ID;\r\n;;;;\r\nWard 3, east;Pump\xa012 ;pump;007;\r\n",
         "device\tname\ttype\tOwner\n007\tPump 12\tpump\tWard 3, east\n" * 2,
     ],

@@ -26,6 +26,10 @@ def test_the_demo_follows_a_walker_ends_on_the_console_and_leaves_the_installati
                 page.post("v1/session", json={"code": link.partition("?code=")[2]}).raise_for_status()
                 assert len(page.get("v1/sites/demo").json()["plans"]) == 2
                 eventually(lambda: len(page.get("v1/sites/demo/devices/robot/history").json()["positions"]) > 1)
+                assert len(page.get("v1/sites/demo/devices?type=pump&label=ICU").json()["devices"]) == 4
+                report = page.get("v1/sites/demo/report?type=pump").json()
+                assert [one["name"] for one in report["unseen"]] == ["Pump 12"]
+                assert any("ward" in one["zone"] for one in report["zones"])
             started = eventually(lambda: with_a_job(psutil.Process(demo.pid).children(recursive=True)))
         finally:
             demo.terminate()

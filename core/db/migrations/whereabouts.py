@@ -100,5 +100,5 @@ def _last_fix(site: str, device: str, until_s: float) -> tuple[dict[str, Any] | 
     return None, 0.0
 
 
-def _run(query: str, **values: object) -> sa.CursorResult[Any]:
+def _run(query: str, **values: object) -> Any:
     return op.get_bind().execute(sa.text(query), values)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
@@ -21,7 +21,6 @@ from radiofix.types.scans import add_degrees
 from radiofix.types.sites import Site
 
 AT_ONCE = 2_000  # devices that are read together
-UNFOLLOWED_S = 600.0  # scans that were received longer ago have surely been followed
 _IDS = " UNION ".join(
     f"SELECT device FROM {table} WHERE site = ?1 AND device > ?2" for table in ("devices", "device_details", "presence")
 )
@@ -61,7 +60,7 @@ def to_devices(database: Database, site: Site, rows: list[DeviceRow]) -> list[De
             presence = followed[name].presence if name in followed else Presence()
             fix = _last_fix(database, site, presence, latest if position and position.status == "no_signal" else None)
         if latest and position:
-            shown = asdict(position) | {"time": latest.time_s}
+            shown: dict[str, Any] = asdict(position) | {"time": latest.time_s}
         else:
             shown = asdict(fix) if fix else {"time": 0.0}
         if latest is None or aged(latest, site, now_s):
@@ -112,8 +111,9 @@ def _last_fix(database: Database, site: Site, presence: Presence, latest: Latest
     """Scans are followed a moment after they are stored, so there may be a later fix than the one that is kept."""
     position, time_s = presence.fix, presence.time_s
     if latest and latest.time_s > presence.seen_s:
-        span_s = presence.seen_s, latest.time_s, time.time() - UNFOLLOWED_S
-        for row in reversed(scans_between(database, site.name, latest.device, *span_s)):
+        for row in reversed(
+            scans_between(database, site.name, latest.device, presence.seen_s, latest.time_s, archived=False)
+        ):
             if (placed := unpack_position(row.position)).status == "ok":
                 position, time_s = placed, row.time_s
                 break

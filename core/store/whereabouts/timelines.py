@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 from radiofix.db.connections import Database
 from radiofix.store.whereabouts.presence import decode_presence
+from radiofix.types.events import Reason
 from radiofix.types.presence import Changes, Presence, Span
 
 DAY_S = 86_400
 ROW_BYTES = 3_000  # past this a day goes on in another row, so that adding a record rewrites one page
-REASONS = ("moved", "silent", None)  # by their number in a record
+REASONS: tuple[Reason | None, ...] = ("moved", "silent", None)  # by their number in a record
 _COLUMNS = "site, device, day, first_s, received_s, records"
 
 Record = tuple[Any, ...]  # it starts with its start and its end, in Unix seconds
