@@ -120,7 +120,7 @@ def test_the_roles_and_sites_of_tokens_hold_and_a_site_has_to_switch_it_on(find3
 
 
 def test_passive_scanners_learn_the_rooms_and_a_parked_tag_is_never_stale(find3, hear, clock):
-    def scan(room, rounds):
+    def scan(room, rounds, deaf=None):
         """Each scanner reports every 45 s, with the time at which its scan began."""
         statuses = set()
         for _ in range(rounds):
@@ -129,6 +129,8 @@ def test_passive_scanners_learn_the_rooms_and_a_parked_tag_is_never_stale(find3,
                 statuses |= {one["status"] for one in find3.api("devices", site="Home").json()["devices"]}
                 began_ms = round(1000 * (time.time() - 40))
                 body = {"f": "home", "d": scanner, "t": began_ms, "s": {"wifi": {TAG: dbm, STRANGER: -60}}}
+                if scanner == deaf:
+                    del body["s"]["wifi"][TAG]
                 assert find3("passive", body).json()["success"]
         return statuses
 
@@ -148,3 +150,4 @@ def test_passive_scanners_learn_the_rooms_and_a_parked_tag_is_never_stale(find3,
     assert (device["random_mac"], device["num_scanners"]) == (True, 3) and 44 <= device["active_mins"] <= 48
     for query in ("randomized=0", "num_scanners=4", "active_mins=60", "probability=1.1", "history=0"):
         assert find3(f"api/v1/by_location/home?{query}").json()["locations"] == [], query
+    assert "stale" not in scan("hall", 6, deaf="study")
