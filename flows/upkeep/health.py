@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from radiofix.db.connections import opened
-from radiofix.flows.training.registry import Registry
+from radiofix.flows.training.registry import Registry, Version
 from radiofix.flows.upkeep.live import Live, recent_scans
 from radiofix.models.evaluation.metrics import errors_m
 from radiofix.models.inference.locator import Estimates, Locator
@@ -38,8 +38,8 @@ def check_health(registry: Registry) -> Health:
         return health
     locator, health.scans = registry.locator(health.champion), len(live.tracks)
     held_out = None
-    if dataset := registry.version(health.champion).dataset:  # an imported version has none
-        held_out = _note_drift(health, registry, dataset, locator.card.bin_s, live, ignored)
+    if (champion := registry.version(health.champion)).dataset:  # an imported version has none
+        held_out = _note_drift(health, registry, champion, locator.card.bin_s, live, ignored)
 
     rows = np.sort(np.argsort(live.arrival)[-SAMPLE * 5 :])
     rows = rows[:: -(-len(rows) // SAMPLE)]
@@ -60,17 +60,19 @@ def check_health(registry: Registry) -> Health:
 
 
 def _note_drift(
-    health: Health, registry: Registry, dataset: str, bin_s: float, live: Live, ignored: set[str]
+    health: Health, registry: Registry, champion: Version, bin_s: float, live: Live, ignored: set[str]
 ) -> Tracks:
     """Gives the survey's held-out scans."""
     # pandas is slow to import, and a site without live scans does not need it.
+    from radiofix.flows.anchored.drift import drift_of, drifted
     from radiofix.flows.datasets.manifests import load_dataset, load_readings
     from radiofix.flows.datasets.scans import to_tracks
     from radiofix.models.evaluation.drift import find_drift
 
     settings, site = registry.settings, registry.config
-    records = load_dataset(settings, site.name, dataset).used
+    records = load_dataset(settings, site.name, champion.dataset).used
     survey = to_tracks(load_readings(settings, site.name, records), bin_s)[0].renamed(site.successors)
+    survey = drifted(survey, drift_of(registry, champion))  # as the champion learned it
     surveyed_s = np.array([track.surveyed_s for track in records])[survey.track]
     drift = find_drift(survey, surveyed_s, live.tracks, live.arrival)
     health.places, health.surveyed_places = drift.places, drift.surveyed_places
