@@ -1,91 +1,117 @@
-// Signs in, draws the bar, and shows the page that the address names: #/SITE/PAGE.
+// Signs in, and shows the page that the address names.
 
-import { call, siteApi } from "./server/api.js";
-import { button, el, empty, fill, select } from "./ui/dom.js";
-import { setServerTime } from "./ui/format.js";
 import { healthPage } from "./health/page.js";
 import { livePage } from "./live/page.js";
 import { modelsPage } from "./models/page.js";
+import { call, siteApi } from "./server/api.js";
+import { Feed, watch } from "./server/feed.js";
 import { setupPage } from "./setup/page.js";
+import { addressOf, readAddress, rewriteAddress } from "./shell/address.js";
+import { drawBar, warnWhenOutdated } from "./shell/bar.js";
+import { otherTabs, sessionFeed, signIn, signOut } from "./shell/session.js";
 import { signInPage } from "./shell/signin.js";
 import { sitesPage } from "./shell/sites.js";
 import { surveyPage } from "./survey/page.js";
+import { empty, problem } from "./ui/blocks.js";
+import { button } from "./ui/controls.js";
+import { el, fill } from "./ui/dom.js";
+import { unsavedWork, whenSaved } from "./ui/unsaved.js";
 
 const PAGES = {
-  live: ["Live", livePage],
-  survey: ["Survey", surveyPage],
-  models: ["Models", modelsPage],
-  health: ["Health", healthPage],
-  setup: ["Set-up", setupPage],
+  live: { title: "Live", draw: livePage },
+  survey: { title: "Survey", draw: surveyPage },
+  models: { title: "Models", draw: modelsPage },
+  health: { title: "Health", draw: healthPage },
+  setup: { title: "Set-up", draw: setupPage },
 };
-const [bar, main] = ["bar", "view"].map((id) => document.getElementById(id));
-let leaving = new AbortController();
-let arriving = true;
+const TABS = Object.entries(PAGES).map(([key, { title }]) => [key, title]);
 
-function leave() {
+const [bar, banner, main] = ["bar", "banner", "view"].map((id) => document.getElementById(id));
+let leaving = new AbortController();
+let session; // the feed of whoever this tab is signed in as
+
+/** Ends the page's feeds and streams. Gives the next page's view, and the signal that will end that. */
+function leavePage() {
   leaving.abort();
   leaving = new AbortController();
   for (const open of document.querySelectorAll("dialog")) open.close();
-  // A page that is still loading when it is left draws into a view that is no longer shown.
-  return [fill(main, el("div.view")).firstChild, leaving.signal];
+  const view = el("div.view"); // a page that is still loading when it is left draws into one that is no longer shown
+  fill(main, view);
+  return [view, leaving.signal];
 }
 
-function signIn(problem) {
+function showSignIn(reason) {
   fill(bar);
   document.title = "Sign in · radiofix";
-  signInPage(leave()[0], problem, show);
+  signInPage(leavePage()[0], reason, show);
+}
+
+/** Whoever signs in next starts from the list of sites, and not from the last person's page. */
+function endSession(reason) {
+  session = undefined;
+  rewriteAddress(addressOf());
+  fill(document.getElementById("toast"));
+  showSignIn(reason);
 }
 
 async function show() {
-  const [view, signal] = leave();
-  const [address, code] = location.hash.slice(1).split("?code=");
+  const [view, signal] = leavePage();
+  const address = readAddress();
   try {
-    if (code) {
-      history.replaceState(null, "", `#${address}`);
-      await call("POST", "session", { code });
+    if (address.code) {
+      rewriteAddress(addressOf(address.site, address.page, address.part));
+      session = undefined;
+      await signIn({ code: address.code });
     }
-    const session = await call("GET", "session", undefined, signal);
-    setServerTime(session.time);
-    const { sites } = await call("GET", "sites", undefined, signal);
-    const [, name, wanted, part] = address.split("/");
-    const site = name || (arriving && sites.length === 1 ? sites[0].name : "");
-    const page = Object.hasOwn(PAGES, wanted) ? wanted : "live";
-    arriving = false;
-    if (site && !name) history.replaceState(null, "", `#/${site}/${page}`); // or "All sites" would be no change of address
-    drawBar(session, sites, site, page);
-    document.title = `${site ? `${PAGES[page][0]} · ${site}` : "Sites"} · radiofix`;
-    const context = {
-      site, part, session, signal,
-      api: siteApi(site, signal),
-      admin: session.grant.role === "admin",
-      runsJobs: session.runs_jobs,
-      link: (text, to, kind = "") => el(`a.button.${kind}`, { href: `#/${site}/${to}` }, text),
-    };
-    await (site ? PAGES[page][1](view, context) : sitesPage(view, context, sites));
+    const context = await openContext(address, signal);
+    const { title, draw } = context.site ? PAGES[context.page] : { title: "Sites", draw: sitesPage };
+    const leave = () => whenSaved(() => signOut().then(() => endSession()));
+    drawBar(bar, context, TABS, leave);
+    document.title = [title, context.site, "radiofix"].filter(Boolean).join(" · ");
+    await draw(view, context);
   } catch (error) {
     if (signal.aborted) return;
-    if (error.status === 401) return signIn(code && error.message);
-    const allSites = el("a.button", { href: "#/" }, "All sites");
-    fill(view, empty("This page could not be shown", error.message, button("Try again", show, "primary"), allSites));
+    if (error.status === 401) return showSignIn(address.code && error.message);
+    const allSites = el("a.button", { href: addressOf() }, "All sites");
+    fill(leavePage()[0], empty("This page could not be shown", "", problem(error.message), button("Try again", show, "primary"), allSites));
     if (error.status === undefined) throw error;
   }
 }
 
-function drawBar(session, sites, site, page) {
-  const change = (event) => (location.hash = event.target.value ? `/${event.target.value}/${page}` : "/");
-  const choices = [["", "All sites"], ...sites.map(({ name }) => [name, name])];
-  const tab = ([key, [text]]) => el("a", { href: `#/${site}/${key}`, "aria-current": key === page && "page" }, text);
-  const signOut = async () => (await call("DELETE", "session"), signIn());
-  fill(
-    bar,
-    el("a.brand", { href: "#/", "aria-label": "All sites" }, el("img", { src: "/console/icon.svg", alt: "" }), "radiofix"),
-    site && select(choices, site, { "aria-label": "Site", onchange: change }),
-    site && el("nav", { "aria-label": "Pages" }, Object.entries(PAGES).map(tab)),
-    el("span.who", {}, [session.grant.name, session.grant.role].filter(Boolean).join(" · ")),
-    button("Sign out", signOut, "quiet"),
-  );
+/** What every page is given. */
+async function openContext(address, signal) {
+  const before = session;
+  const current = await sessionFeed(signal).loaded();
+  const { id, role } = (before ?? current).value.grant;
+  session = current;
+  watch([current], () => {
+    if (current.value.grant.id === id) return;
+    endSession(); // another tab has signed in with another token
+    show();
+  });
+  const sites = await new Feed(signal, 15, async () => (await call("GET", "sites", undefined, signal)).sites).loaded();
+  const page = Object.hasOwn(PAGES, address.page) ? address.page : "live";
+  let { site } = address;
+  if (!site && !before && sites.value.length === 1) {
+    site = sites.value[0].name;
+    rewriteAddress(addressOf(site, page));
+  }
+  const admin = role === "admin";
+  const link = (text, to, kind = "") => el(`a.button.${kind}`, { href: addressOf(site, ...to.split("/")) }, text);
+  return {
+    site, page, part: address.part, session, sites, signal, admin, link,
+    api: siteApi(site, signal),
+    adminLink: (...given) => admin && link(...given),
+    setPart: (part) => signal.aborted || rewriteAddress(addressOf(site, page, part)),
+  };
 }
 
-addEventListener("hashchange", show);
-addEventListener("signedout", () => signIn("The session has ended. Sign in again."));
+addEventListener("hashchange", ({ oldURL, newURL }) => {
+  if (!unsavedWork().length) return show();
+  rewriteAddress(oldURL);
+  whenSaved(() => location.assign(newURL));
+});
+addEventListener("signedout", () => session && endSession("The session has ended. Sign in again."));
+otherTabs.addEventListener("message", () => (session && !session.signal.aborted ? session.refresh() : show()));
+warnWhenOutdated(banner);
 show();

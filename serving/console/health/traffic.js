@@ -1,8 +1,10 @@
 // The API's request rate and latency, from the differences between readings of its counters.
 
-import { call, every } from "../server/api.js";
+import { call } from "../server/api.js";
+import { Feed } from "../server/feed.js";
+import { card, note, stat, table } from "../ui/blocks.js";
 import { lineChart } from "../ui/charts.js";
-import { card, el, fill, note, stat, table } from "../ui/dom.js";
+import { el, fill } from "../ui/dom.js";
 import { count } from "../ui/format.js";
 
 const ROUTES = ["locate", "scans", "readings", "find3"]; // those that carry positions, and not the console's own
@@ -21,12 +23,15 @@ function percentileMs(within, boundsS, share) {
 }
 
 export function trafficCard({ session, signal }) {
-  if (session.grant.site) return card("Requests", note("Requests are counted over all sites. Sign in with a token that is not held to one."));
+  if (session.value.grant.site) return card("Requests", note("Requests are counted over all sites. Sign in with a token that is not held to one."));
   const body = el("div.stack.wide");
   const servers = new Map(); // each replica's last reading, and its rate
   let points = [];
-  every(signal, STEP_S, async () => {
-    const { server, time, bounds_s: boundsS, routes } = await call("GET", "traffic", undefined, signal);
+  const counters = new Feed(signal, STEP_S, () => call("GET", "traffic", undefined, signal));
+  counters.addWatcher(() => {
+    if (!counters.value) return;
+    const { server, time, bounds_s: boundsS, routes } = counters.value;
+    if (servers.get(server)?.time === time) return;
     const within = sum([[...boundsS, 0].map(() => 0), ...ROUTES.filter((name) => name in routes).map((name) => routes[name].within)]);
     const last = servers.get(server);
     const perS = last && within.at(-1) >= last.within.at(-1) ? within.map((value, at) => (value - last.within[at]) / (time - last.time)) : [];

@@ -1,18 +1,20 @@
 // Devices on the map: each glides to its latest position, with its error radius and its trail.
 
+import { between } from "../map/geometry.js";
 import { disc, floorOf, label, line, shape } from "../map/paint.js";
 
 const PALETTE = ["#2458d3", "#d9480f", "#0b8a6f", "#b0309b", "#a87400", "#0b7fab", "#6741d9", "#c92a4b"];
 const STALE = "#8b95a5";
 const TRAIL = 20;
-const CROWD = 60; // with more in view, radii, trails and names would hide each other, and cost most of a frame
+const MOST_DETAILED = 12; // with more in view, radii and trails would hide each other and the plan
+const MOST_NAMED = 40;
 const GLIDE_MS = matchMedia("(prefers-reduced-motion: reduce)").matches ? 1 : 900;
 
 const given = new Map(); // in turn, so that a few devices never share one
 
-function colourOf(name) {
-  if (!given.has(name)) given.set(name, PALETTE[given.size % PALETTE.length]);
-  return given.get(name);
+function colourOf(id) {
+  if (!given.has(id)) given.set(id, PALETTE[given.size % PALETTE.length]);
+  return given.get(id);
 }
 
 export class Device {
@@ -20,8 +22,16 @@ export class Device {
   #from;
   #movedMs = 0;
 
-  constructor(name) {
-    Object.assign(this, { name, ownColour: colourOf(name) });
+  constructor(id) {
+    this.id = id;
+  }
+
+  get name() {
+    return this.at.name ?? this.id;
+  }
+
+  get stale() {
+    return this.at.status === "stale";
   }
 
   get placed() {
@@ -29,7 +39,7 @@ export class Device {
   }
 
   get colour() {
-    return this.at.status === "stale" ? STALE : this.ownColour;
+    return this.stale ? STALE : colourOf(this.id);
   }
 
   move(at) {
@@ -57,8 +67,6 @@ export class Device {
   }
 }
 
-export const between = (a, b, share) => ({ x: a.x + share * (b.x - a.x), y: a.y + share * (b.y - a.y) });
-
 /** Gives whether any is still gliding, and so whether another frame is due. */
 export function paintDevices(view, devices, chosen, shown) {
   const { pen, px, py, scale, width, height, floor, colours } = view;
@@ -70,11 +78,10 @@ export function paintDevices(view, devices, chosen, shown) {
     const [x, y] = [px(at.x), py(at.y)];
     if (x > -50 && x < width + 50 && y > -50 && y < height + 50) marks.push({ device, at, x, y });
   }
-  const crowded = marks.length > CROWD;
-  const detailed = marks.filter(({ device }) => !crowded || device === chosen);
-  for (const { device, at, x, y } of detailed) {
+  const upTo = (most) => marks.filter(({ device }) => marks.length <= most || device === chosen);
+  for (const { device, at, x, y } of upTo(MOST_DETAILED)) {
     const strength = chosen && device !== chosen ? 0.4 : 1;
-    if (shown.radius && device.at.radius_m && device.at.status !== "stale") {
+    if (shown.radius && device.at.radius_m && !device.stale) {
       const circle = () => disc(pen, x, y, device.at.radius_m * scale);
       shape(view, circle, { fill: device.colour, alpha: 0.11 * strength });
       shape(view, circle, { stroke: device.colour, alpha: 0.45 * strength });
@@ -85,11 +92,11 @@ export function paintDevices(view, devices, chosen, shown) {
       shape(view, trace, { stroke: device.colour, width: 2.5, alpha: 0.22 * strength });
     }
   }
-  for (const { device, x, y } of detailed.sort((a, b) => (b.device === chosen) - (a.device === chosen))) {
+  for (const { device, x, y } of upTo(MOST_NAMED).sort((a, b) => (b.device === chosen) - (a.device === chosen))) {
     if (device === chosen) shape(view, () => disc(pen, x, y, 10), { stroke: colours.ink, width: 2 });
-    label(view, device.name, x + 13, y, colours.ink, "left");
+    label(view, device.name, x + 13, y, colours.ink, { align: "left" });
   }
-  const radius = crowded ? 4 : 7;
+  const radius = marks.length > MOST_NAMED ? 4.5 : 7;
   for (const { device, x, y } of marks) pen.drawImage(dot(device.colour, colours.paper), x - radius, y - radius, 2 * radius, 2 * radius);
   return marks.some(({ device }) => device.isGliding(nowMs));
 }

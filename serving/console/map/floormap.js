@@ -1,19 +1,25 @@
 // A site's map, one floor at a time. Leaflet pans and zooms; two canvases hold what is still and what moves.
 
-import { button, el, fill } from "../ui/dom.js";
+import { Source, watch } from "../server/feed.js";
+import { button, field, numberInput } from "../ui/controls.js";
+import { el, fill } from "../ui/dom.js";
+import { toPoint } from "./geometry.js";
+import { pointAt } from "./handles.js";
 import { cellsOn, floorOf, paintAnchors, paintFootprint, paintGrid, paintPlan, paintZones } from "./paint.js";
 import { planCorners } from "./placement.js";
 
 const COLOURS = ["paper", "grid", "wall", "zone", "anchor", "pick", "faint", "ink"];
 const lastFloors = new Map(); // by site, so that the floor stays from page to page
 
-export class FloorMap {
-  shown = { zones: true, anchors: false };
+/** Its watchers are told when the floor changes, and when it is held or let go. */
+export class FloorMap extends Source {
+  shown = { zones: true, anchors: false, unscaledPlan: false };
+  held = false;
   paintStill = () => {};
   paintMoving = () => {};
-  onFloor = () => {};
   onPick = () => {};
   otherPoints = () => []; // what the view is fitted to on a floor with no plan and no survey
+  #details;
   #floors = new Set();
   #pictures = new Map();
   #canvases = [el("canvas"), el("canvas")];
@@ -23,8 +29,11 @@ export class FloorMap {
   #stillChanged = true;
   #fitted = true;
 
+  /** `details` is the feed of the site's plans, zones and survey. */
   constructor({ api, site, signal }, details, name = "Map") {
+    super();
     Object.assign(this, { api, site });
+    this.#details = details;
     const keys = "Arrow keys move it, plus and minus zoom, and Enter picks its centre.";
     this.surface = el("div.surface", { role: "application", "aria-label": name, "aria-description": keys }, this.#canvases);
     const fit = button("Fit", () => this.fit(), "fit", { "aria-label": "Fit the floor into view" });
@@ -36,8 +45,8 @@ export class FloorMap {
     // Leaflet drops an arrow key that comes while it is still gliding from the last one.
     this.leaflet.panBy = (offset) => L.Map.prototype.panBy.call(this.leaflet, offset, { animate: false });
     L.control.scale({ imperial: false }).addTo(this.leaflet);
-    const pick = ({ lng, lat }) => this.onPick({ x: Number(lng.toFixed(2)), y: Number(lat.toFixed(2)) });
-    this.leaflet.on("click", (event) => pick(event.latlng));
+    const pick = (spot) => this.onPick(pointAt(spot));
+    this.leaflet.on("click", ({ latlng, originalEvent }) => originalEvent.detail > 1 || pick(latlng)); // a double tap is one pick
     this.leaflet.on("move zoom resize", () => this.redraw());
     this.leaflet.on("movestart zoomstart", () => (this.#fitted = false));
     this.surface.addEventListener("keydown", (event) => {
@@ -45,23 +54,38 @@ export class FloorMap {
       event.preventDefault(); // or the same press would submit a dialog that the pick opens
       pick(this.leaflet.getCenter());
     });
-    this.watcher = new ResizeObserver(() => {
+    const resizing = new ResizeObserver(() => {
       const fitted = this.#fitted;
       this.leaflet.invalidateSize({ animate: false });
       if (fitted) this.fit();
     });
-    this.watcher.observe(this.surface);
+    resizing.observe(this.surface);
+    const takeDetails = () => this.#takeDetails();
     signal.addEventListener("abort", () => {
-      this.watcher.disconnect();
+      details.removeWatcher(takeDetails);
+      resizing.disconnect();
       cancelAnimationFrame(this.#frame);
       this.#frame = -1;
       this.leaflet.remove();
     });
-    this.setDetails(details);
+    watch([details], takeDetails);
+  }
+
+  get details() {
+    return this.#details.value;
   }
 
   get plan() {
     return this.details.plans.find((plan) => plan.floor === this.floor);
+  }
+
+  /** Whether the floor has a plan whose scale is not set, so that a spot on it has no coordinates yet. */
+  get unscaled() {
+    return Boolean(this.plan && !this.plan.placement);
+  }
+
+  get #drawnPlan() {
+    return this.unscaled && !this.shown.unscaledPlan ? undefined : this.plan;
   }
 
   /** A site whose survey names rooms and has no coordinates. */
@@ -74,31 +98,56 @@ export class FloorMap {
     return 2 ** this.leaflet.getZoom();
   }
 
-  setDetails(details) {
-    this.details = details;
-    const { plans, zones, survey } = details;
+  #takeDetails() {
+    const { plans, zones, survey } = this.details;
     const floors = [...plans.map(floorOf), ...survey.cells.map((cell) => cell[2] ?? 0), ...zones.map((zone) => zone.floor)];
     for (const floor of floors) if (floor != null) this.#floors.add(floor);
     const lowest = this.#floors.size ? Math.min(...this.#floors) : 0;
     const last = lastFloors.get(this.site);
-    this.setFloor(this.floor ?? (this.#floors.has(last) ? last : lowest));
+    if (this.floor === undefined) this.setFloor(this.#floors.has(last) ? last : lowest);
+    this.#drawFloors();
+    if (!this.held) this.refit();
+    this.redraw();
   }
 
   addFloor(floor) {
     if (this.#floors.has(floor)) return;
     this.#floors.add(floor);
-    this.setFloor(this.floor);
+    this.#drawFloors();
   }
 
   setFloor(floor) {
-    lastFloors.set(this.site, (this.floor = floor));
-    const floors = [...this.#floors.add(floor)].sort((a, b) => b - a);
-    const choice = (one) =>
-      button(String(one), () => this.setFloor(one), "", { "aria-label": `Floor ${one}`, "aria-pressed": String(one === floor) });
-    fill(this.#floorButtons, floors.length > 1 && [el("span", {}, "Floor"), floors.map(choice)]);
+    if (floor === this.floor) return;
+    this.floor = floor;
+    lastFloors.set(this.site, floor);
+    this.#floors.add(floor);
+    this.#drawFloors();
     this.refit();
     this.redraw();
-    this.onFloor();
+    this.changed();
+  }
+
+  /** While something is being picked or moved on this floor, it cannot be changed for another. */
+  hold(held) {
+    this.held = held;
+    this.#drawFloors();
+    this.changed();
+  }
+
+  /** A field that reaches any floor, also one that has no plan and no survey yet. */
+  floorField() {
+    const input = numberInput("floor", this.floor, { step: 1, min: -1000, max: 1000 });
+    input.addEventListener("change", () => input.reportValidity() && this.setFloor(input.valueAsNumber));
+    watch([this], () => Object.assign(input, { value: this.floor, disabled: this.held }));
+    return field("Floor", input);
+  }
+
+  #drawFloors() {
+    const floors = [...this.#floors].sort((a, b) => b - a);
+    const choice = (one) => button(String(one), () => this.setFloor(one), "", {
+      "aria-label": `Floor ${one}`, "aria-pressed": String(one === this.floor), disabled: this.held,
+    });
+    fill(this.#floorButtons, floors.length > 1 && [el("span", {}, "Floor"), floors.map(choice)]);
   }
 
   /** Says over the map what a click or Enter does now. With nothing, the prompt goes. */
@@ -107,22 +156,29 @@ export class FloorMap {
     fill(this.#prompt, children);
   }
 
-  fit() {
+  /** Brings the floor into view, and `also` with it. */
+  fit(also = []) {
     if (!this.surface.clientWidth) return;
-    const cells = cellsOn(this.details.survey.cells, this.floor).map(([x, y]) => ({ x, y }));
-    const corners = this.details.zones.flatMap((zone) => zone.outline.map(([x, y]) => ({ x, y })));
+    const { survey, zones } = this.details;
+    const plan = this.#drawnPlan;
+    const cells = this.unscaled && plan ? [] : cellsOn(survey.cells, this.floor).map(toPoint);
+    const corners = zones.flatMap((zone) => zone.outline.map(toPoint));
     const blank = [{ x: 0, y: 0 }, { x: 20, y: 15 }];
-    const choices = [[...(this.plan ? planCorners(this.plan) : []), ...cells], corners, this.otherPoints(), blank];
+    const choices = [[...(plan ? planCorners(plan) : []), ...cells, ...also], corners, survey.cells.map(toPoint), this.otherPoints(), blank];
     const bounds = L.latLngBounds(choices.find((points) => points.length).map(({ x, y }) => [y, x]));
-    const margin = Math.min(60, this.surface.clientWidth / 30) + (this.plan ? 0 : 20);
+    const margin = Math.min(60, this.surface.clientWidth / 30) + (plan ? 0 : 20);
     const clear = this.surface.clientWidth > 440 ? 60 : 0; // of the buttons at each side, where there is room
     this.leaflet.fitBounds(bounds, { padding: [Math.max(margin, clear), margin], maxZoom: 6, animate: false });
-    this.#fitted = true;
+    this.#fitted = !also.length;
   }
 
   /** Unless the view has been moved by hand. */
   refit() {
     if (this.#fitted) this.fit();
+  }
+
+  isInView({ x, y }) {
+    return this.leaflet.getBounds().contains([y, x]);
   }
 
   centreOn({ x, y }) {
@@ -145,15 +201,17 @@ export class FloorMap {
     const view = this.#view(this.#canvases[0]);
     const { survey, zones } = this.details;
     paintGrid(view);
-    if (!this.plan) paintFootprint(view, survey);
+    if (!this.#drawnPlan) paintFootprint(view, survey);
     else if (this.#picture().naturalWidth) paintPlan(view, this.plan, this.#picture());
+    this.node.classList.toggle("unscaled", this.unscaled && this.shown.unscaledPlan);
+    if (this.unscaled && this.shown.unscaledPlan) return; // nothing in metres has a place on it yet
     this.paintStill(view);
     if (this.shown.zones) paintZones(view, zones, survey.zones);
     if (this.shown.anchors) paintAnchors(view, survey.anchors);
   }
 
   #picture() {
-    const src = this.api.url(`plans/${this.floor}/picture?v=${this.plan.picture}`);
+    const src = this.api.url(`plans/${this.floor}/picture`, { v: this.plan.picture });
     if (!this.#pictures.has(src)) this.#pictures.set(src, el("img", { src, onload: () => this.redraw() }));
     return this.#pictures.get(src);
   }

@@ -1,9 +1,12 @@
 // What is drawn on a map's canvases. A view gives the pen, the floor, the colours, and pixels for metres.
 
+import { shortened } from "../ui/format.js";
+import { labelSpot, toPoint } from "./geometry.js";
 import { planMatrix } from "./placement.js";
 
 export const floorOf = (thing) => thing.floor ?? 0;
 export const cellsOn = (cells, floor) => cells.filter((cell) => (cell[2] ?? 0) === floor);
+export const zonesOn = (zones, floor) => zones.filter((zone) => (zone.floor ?? floor) === floor);
 
 export function disc(pen, x, y, radius) {
   pen.moveTo(x + radius, y);
@@ -25,12 +28,13 @@ export function line({ pen, px, py }, points) {
   points.forEach(({ x, y }, at) => pen[at ? "lineTo" : "moveTo"](px(x), py(y)));
 }
 
-/** A label that would cover an earlier one is left out. */
-export function label({ pen, colours, labels }, text, x, y, colour, align = "center") {
-  text = text.length > 28 ? `${text.slice(0, 27)}…` : text;
+/** A label that would cover an earlier one, or that is wider than `roomPx`, is left out. */
+export function label({ pen, colours, labels }, name, x, y, colour, { align = "center", roomPx = Infinity } = {}) {
+  const text = shortened(name);
   pen.font = "600 12px system-ui, sans-serif";
   const width = pen.measureText(text).width;
   const left = align === "center" ? x - width / 2 : x;
+  if (width > roomPx) return;
   if (labels.some((other) => Math.abs(other.y - y) < 14 && left < other.right + 4 && other.left < left + width + 4)) return;
   labels.push({ y, left, right: left + width });
   Object.assign(pen, { textAlign: "left", lineWidth: 3.5, strokeStyle: colours.paper, fillStyle: colour });
@@ -88,13 +92,21 @@ export function paintCoverage(view, { cells, cell_m: cellM }) {
 
 export function paintZones(view, drawn, learned) {
   const { pen, px, py, floor, colours } = view;
-  for (const zone of drawn.filter((one) => (one.floor ?? floor) === floor)) {
-    const rings = [zone.outline, ...(zone.holes ?? [])].map((ring) => ring.map(([x, y]) => ({ x, y })));
-    const trace = () => rings.forEach((ring) => (line(view, ring), pen.closePath()));
+  const here = zonesOn(drawn, floor);
+  for (const zone of here) {
+    const rings = [zone.outline, ...(zone.holes ?? [])].map((ring) => ring.map(toPoint));
+    const trace = () => {
+      for (const ring of rings) {
+        line(view, ring);
+        pen.closePath();
+      }
+    };
     shape(view, trace, { fill: colours.zone, alpha: 0.08, rule: "evenodd" });
     shape(view, trace, { stroke: colours.zone, alpha: 0.7, width: 1.5 });
-    const middle = (axis) => rings[0].reduce((sum, corner) => sum + corner[axis], 0) / rings[0].length;
-    label(view, zone.name, px(middle("x")), py(middle("y")), colours.zone);
+  }
+  for (const zone of here) {
+    const { x, y, widthM } = labelSpot(zone);
+    label(view, zone.name, px(x), py(y), colours.zone, { roomPx: 1.5 * widthM * view.scale });
   }
   for (const zone of learned) {
     if (zone.x !== null && floorOf(zone) === floor && !drawn.some(({ name }) => name === zone.name)) {
@@ -114,7 +126,7 @@ export function paintAnchors(view, anchors) {
       pen.closePath();
     }
   }, { fill: colours.anchor, stroke: colours.paper });
-  if (scale > 80) for (const { name, x, y } of here) label(view, name, px(x) + 9, py(y), colours.anchor, "left");
+  if (scale > 80) for (const { name, x, y } of here) label(view, name, px(x) + 9, py(y), colours.anchor, { align: "left" });
 }
 
 /** The points that have been picked, joined in order. */

@@ -1,50 +1,44 @@
-// Training now, and on a schedule.
+// Models: starting a training, with a method's settings to choose from.
 
-import { ask, button, card, checkbox, el, field, fill, form, note, prose, row, select, submit, toast } from "../ui/dom.js";
-import { noJobs, runJob } from "../server/jobs.js";
+import { call } from "../server/api.js";
+import { note, problem } from "../ui/blocks.js";
+import { ask, button, checkbox, field, select, textInput } from "../ui/controls.js";
+import { el, fill } from "../ui/dom.js";
 
-const TIMES = [["", "Never"], ["0 3 * * *", "Every night at 03:00"], ["0 3 * * 0", "Sundays at 03:00"], ["other", "By a cron line"]];
-
-export function trainingButtons({ session }, start, champion) {
-  const send = ({ model, settings, promote }) => {
-    const pairs = settings.split(/[\s,]+/).filter(Boolean).map((pair) => pair.split("="));
-    if (pairs.some((pair) => pair.length !== 2 || !pair.every(Boolean))) throw new Error("Give each setting as KEY=VALUE, such as epochs=20.");
-    return start({ kind: "train", model: model || null, settings: Object.fromEntries(pairs), promote: Boolean(promote) });
-  };
-  const methods = [["", "The best for this survey"], ...session.methods.map((name) => [name, name])];
-  const options = () =>
-    ask("Train with options", "Train", send,
-      field("Method", select(methods, "", { name: "model" })),
-      field("Settings", el("input", { name: "settings", placeholder: "epochs=20 seed=1", autocapitalize: "none" })),
-      checkbox("Promote it if it passes the gate", true, { name: "promote" }));
+export function trainingButtons(context, { champion }, start) {
   return [
     button(champion ? "Retrain now" : "Train a model", () => start({ kind: champion ? "retrain" : "train" }), "primary"),
-    button("Train with options", options),
+    button("Train with options", () => askForOptions(context, start)),
   ];
 }
 
-export function scheduleCard(context) {
-  const blocked = noJobs(context, `radiofix schedule ${context.site}`);
-  if (!context.runsJobs) return card("Schedule", note(`Schedules run under \`radiofix up\`. \`radiofix schedule ${context.site} --list\` shows this site's.`));
-  const body = el("div.stack");
-  const show = ({ schedule }) => {
-    const timezone = schedule?.timezone ?? Intl.DateTimeFormat().resolvedOptions().timeZone;
-    const cron = field("Cron line", el("input", { name: "cron", value: schedule?.cron ?? "0 3 * * *" }));
-    const preset = TIMES.some(([line]) => line === (schedule?.cron ?? "")) ? (schedule?.cron ?? "") : "other";
-    const when = select(TIMES, preset, { name: "when", onchange: () => (cron.hidden = when.value !== "other") });
-    cron.hidden = preset !== "other";
-    const send = async (values) => {
-      const line = values.when === "other" ? values.cron : values.when;
-      const order = { kind: "reschedule", cron: line || null, timezone, on_data: Boolean(values.data), on_drift: Boolean(values.drift) };
-      toast((await runJob(context, order)).text);
-    };
-    fill(body, form(send, el("fieldset.stack", { disabled: Boolean(blocked) },
-      row(field(`Retrain (${timezone})`, when), cron),
-      checkbox("When survey data is added", schedule?.on_data, { name: "data" }),
-      checkbox("When drift is found", schedule?.on_drift, { name: "drift" }),
-      note(`A run trains ${schedule?.model ?? "the champion's method"}, and only if something has changed.`),
-      !blocked && row(submit("Save schedule", "")))));
+function askForOptions({ session, signal }, start) {
+  const methods = [["", "The best for this survey"], ...session.value.methods.map((name) => [name, name])];
+  const method = select(methods, "", { onchange: () => showSettings(method.value) });
+  const settings = el("div.settings");
+  let known;
+  const showSettings = async (name) => {
+    fill(settings, name && note("Reading its settings…"));
+    try {
+      known ??= name ? (await call("GET", "methods", undefined, signal)).methods : undefined;
+      if (name && name === method.value) fill(settings, known[name].map(settingField));
+    } catch (error) {
+      if (!signal.aborted) fill(settings, problem(error.message));
+    }
   };
-  context.api.get("schedule").then(show, (error) => fill(body, el("p.problem", {}, prose(error.message))));
-  return card("Schedule", body);
+  const send = ({ promote }) => {
+    const changed = [...settings.querySelectorAll("[data-setting]")].filter((control) => control.value.trim());
+    const values = Object.fromEntries(changed.map((control) => [control.dataset.setting, control.value.trim()]));
+    return start({ kind: "train", model: method.value || null, settings: values, promote: Boolean(promote) });
+  };
+  ask("Train with options", "Train", send, field("Method", method), settings, checkbox("Promote it if it passes the gate", true, { name: "promote" }));
+}
+
+/** A field that is left empty keeps the default that it shows. */
+function settingField({ name, default: usual, type, choices }) {
+  const options = choices ?? (type === "bool" ? ["true", "false"] : undefined);
+  const numeric = { int: { type: "number", step: 1 }, float: { type: "number", step: "any" } }[type];
+  return field(name, options
+    ? select([["", `${usual} (default)`], ...options.map((one) => [one, one])], "", { "data-setting": name })
+    : textInput(null, "", { "data-setting": name, placeholder: usual, ...numeric }));
 }

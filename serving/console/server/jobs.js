@@ -1,82 +1,51 @@
-// Starts the flows' jobs, and shows their progress.
+// The flows' jobs: a site's latest ones, and starting one.
 
-import { sleep } from "./api.js";
-import { badge, el, fill, note, outLink, prose, row, toast } from "../ui/dom.js";
-import { ago, nowS } from "../ui/format.js";
+import { sleep } from "./clock.js";
+import { Feed } from "./feed.js";
 
-const TITLES = {
-  ingest: "Checking the files", train: "Training", retrain: "Retraining", promote: "Promotion",
-  rollback: "Rollback", compare: "Comparison", check: "Check", reschedule: "Schedule",
-};
-const TONES = { done: "good", failed: "bad" };
-const UNTAKEN_S = 35; // by then the API says why a job waits
-const hasEnded = (job) => job.state in TONES;
+export const hasEnded = (job) => job.state === "done" || job.state === "failed";
 
-/** Why this session cannot start jobs, or nothing if it can. */
-export function noJobs({ admin, runsJobs }, ...commands) {
-  const typed = commands.filter(Boolean).map((command) => `\`${command}\``).join(" or ");
-  if (!admin) return note("This is a reader's session. Sign in with an admin's token to make changes.");
-  if (!runsJobs) return note(`This server runs the API alone. Start \`radiofix up\` in its place, or run ${typed}.`);
+export const canRunJobs = ({ admin, session }) => admin && session.value.runs_jobs;
+
+/** The site's latest jobs, newest first, whoever started them. */
+export function jobsFeed({ api, session, signal }) {
+  const read = async () => (session.value.runs_jobs ? (await api.get("jobs")).jobs : []);
+  return new Feed(signal, (jobs) => (jobs.every(hasEnded) ? 5 : 1), read);
 }
 
-async function follow({ api, signal }, job, show) {
-  for (let turn = 0; show(job), !hasEnded(job); turn++) {
+/** Starts a job and waits for its end, while `show` is given each state. Its failure is thrown. */
+export async function runJob({ api, signal }, order, show = () => {}) {
+  let job = await api.post("jobs", order);
+  for (let turn = 0; !hasEnded(job); turn++) {
+    show(job);
     await sleep(turn < 20 ? 0.4 : 1.5);
     signal.throwIfAborted();
-    // The job goes on while the server is out of reach, so its progress is only late.
-    job = await api.get(`jobs/${job.id}`).catch((error) => ([0, 503].includes(error.status) ? job : Promise.reject(error)));
+    try {
+      job = await api.get(`jobs/${job.id}`);
+    } catch (error) {
+      if (![0, 502, 503, 504].includes(error.status)) throw error; // the job goes on while the server is out of reach
+    }
   }
-  return job;
-}
-
-/** Waits for a job that needs no display. Its failure is thrown. */
-export async function runJob(context, order) {
-  let told = false;
-  const tell = ({ state, time, text }) => {
-    if (!told && (told = state === "queued" && nowS() - time > UNTAKEN_S)) toast(text, "bad");
-  };
-  const job = await follow(context, await context.api.post("jobs", order), tell);
   if (job.state === "failed") throw new Error(job.text);
   return job;
 }
 
-/** Shows the latest job of these kinds, even one that was started elsewhere, and calls `ended` when one ends. */
-export function jobPanel(context, kinds, ended) {
-  const node = el("div.job", { role: "status" });
-  let shown, drawn;
-  const show = (job) => {
-    if (job.id !== shown || drawn === (drawn = JSON.stringify(job))) return;
-    const { prefect } = context.session.tools;
-    fill(node,
-      row(el("b", {}, TITLES[job.order.kind]), badge(job.state, TONES[job.state] ?? "info"),
-        el("span.note", {}, hasEnded(job) && `started ${ago(job.time)}`), outLink("Log", `${prefect}/runs/flow-run/${job.id}`)),
-      !hasEnded(job) && el("progress", { value: job.share, "aria-label": "Progress" }),
-      el("p.lines", {}, prose(job.text)));
+/** The site's plans, zones and survey. If the survey has changed since it was mapped, a job maps it again. */
+export async function detailsFeed(context) {
+  const details = await new Feed(context.signal, 10, () => context.api.get()).loaded();
+  let mapping = false;
+  const mapSurvey = async () => {
+    if (mapping || details.value.survey_current || !canRunJobs(context)) return;
+    mapping = true;
+    try {
+      await runJob(context, { kind: "check" });
+    } catch {
+      return; // it is not tried again; the map says that it is behind
+    }
+    await details.refresh();
+    mapping = false;
   };
-  const watch = async (job) => {
-    shown = job.id;
-    const last = await follow(context, job, show);
-    if (!hasEnded(job)) await ended(last);
-  };
-  const lost = (error) => context.signal.aborted || fill(node, el("p.problem", {}, prose(error.message)));
-  if (context.runsJobs) {
-    context.api.get("jobs").then(({ jobs }) => {
-      const ours = jobs.filter((job) => kinds.includes(job.order.kind));
-      if (ours.length && !shown) return watch(ours.find((job) => !hasEnded(job)) ?? ours[0]);
-    }).catch(lost);
-  }
-  const start = async (order) => {
-    watch(await context.api.post("jobs", order)).catch(lost);
-    node.scrollIntoView({ block: "nearest" });
-  };
-  return { node, start };
-}
-
-/** The site's details. If its survey has changed since it was mapped, `renewed` gets them again afterwards. */
-export async function siteDetails(context, renewed) {
-  const details = await context.api.get();
-  if (!details.survey_current && !noJobs(context)) {
-    runJob(context, { kind: "check" }).then(() => context.api.get()).then(renewed, () => {});
-  }
+  details.addWatcher(mapSurvey);
+  mapSurvey();
   return details;
 }

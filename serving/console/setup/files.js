@@ -1,53 +1,49 @@
 // Set-up: survey files, and what the checks said of them.
 
-import { MAX_BODY_BYTES, newId } from "../server/api.js";
-import { el, field, fill, more, note, outLink, row } from "../ui/dom.js";
-import { dropzone } from "../ui/dropzone.js";
-import { count, date, plural } from "../ui/format.js";
-import { jobPanel, noJobs } from "../server/jobs.js";
+import { watch } from "../server/feed.js";
+import { canRunJobs, jobsFeed } from "../server/jobs.js";
+import { badge, named, note, outLink, row } from "../ui/blocks.js";
+import { action, longList } from "../ui/controls.js";
+import { el, fill } from "../ui/dom.js";
+import { count, date, dotted, plural } from "../ui/format.js";
+import { askForJob, jobPanel, noJobsNote } from "../ui/jobs.js";
+import { Upload } from "./upload.js";
 
-const LISTED = 20;
+const LISTED = 10;
 
-export function filesPart(context, { map, reload }) {
-  const { api, site, link } = context;
-  const job = jobPanel(context, ["ingest"], async () => (await reload(), map.fit()));
-  const hints = {
-    columns: field("Columns, as ROLE=COLUMN", el("input", { placeholder: "x=Easting, y=Northing" })),
-    units: field("Units", el("input", { placeholder: "cm, ms" })),
-    missing: field("Values that mean “not heard”", el("input", { placeholder: "100" })),
+const titleOf = ({ tracks, such_as: name }) => (tracks > 1 ? `${name} and ${count(tracks - 1)} more` : name);
+const aboutOf = ({ time, readings }) => dotted(date(time), plural(readings, "reading"));
+
+export function filesStep(context, { map, details }) {
+  const { api, site, session, adminLink } = context;
+  const reload = async () => {
+    await details.refresh();
+    if (!map.held) map.fit();
   };
-  const sending = el("div", { role: "status" });
-  const send = async (files) => {
-    const large = files.find((file) => file.size > MAX_BODY_BYTES);
-    if (large) throw new Error(`${large.name} is over 32 MiB. Zip it, or run \`radiofix ingest ${site} PATH\` on the server.`);
-    const upload = newId();
-    try {
-      for (const [at, file] of files.entries()) {
-        fill(sending, note(`Sending ${at + 1} of ${files.length}`), el("progress", { value: at / files.length }));
-        // A dropped folder looks like a file until it is read.
-        await file.slice(0, 1).arrayBuffer().catch(() => Promise.reject(new Error(`${file.name} is a folder. Drop its files, or a zip of it.`)));
-        await api.put(`uploads/${upload}/${encodeURIComponent(file.name)}`, file);
-      }
-    } finally {
-      fill(sending);
-    }
-    const listed = ([name, label]) => [name, label.control.value.split(",").map((one) => one.trim()).filter(Boolean)];
-    await job.start({ kind: "ingest", upload, ...Object.fromEntries(Object.entries(hints).map(listed)) });
-  };
-  const item = ({ id, time, tracks, readings, such_as: name }) =>
-    el("div.entry", {}, el("b", {}, tracks > 1 ? `${name} and ${count(tracks - 1)} more` : name),
-      el("span.note", {}, `${date(time)} · ${plural(readings, "reading")}`),
-      row(outLink("Data Docs", api.url(`checks/${id}/data-docs/index.html`)),
-        el("a", { href: api.url(`checks/${id}/set-aside.csv`), download: true }, "Readings set aside")));
-  const list = el("div.stack");
-  const refresh = () => {
-    const { surveys } = map.details.survey;
-    fill(list, surveys.slice(0, LISTED).map(item),
-      surveys.length ? link("Next: train a model", "models", "primary") : [note("No files? Walk the site with a collector instead."), link("Survey by tapping", "survey")]);
-  };
-  const upload = [
-    dropzone("Choose or drop survey files", "CSV, Excel, Parquet, JSON lines or a zip", { multiple: true }, send),
-    more("If the files need explaining", Object.values(hints)),
-  ];
-  return { node: [noJobs(context, `radiofix ingest ${site} PATH`) ?? upload, sending, job.node, list], refresh };
+  const jobs = jobPanel(context, jobsFeed(context), [["ingest"]], reload);
+  const upload = new Upload(context, map, jobs.start);
+
+  const exclude = (survey) => askForJob(context, {
+    title: survey.excluded ? "Put this survey back?" : "Leave this survey out?",
+    verb: survey.excluded ? "Put back" : "Leave out",
+    orderOf: () => ({ kind: "exclude", names: [survey.id], undo: Boolean(survey.excluded) }),
+    done: reload,
+  }, named(titleOf(survey), aboutOf(survey)), note("Its files are kept either way. The served model follows at its next training."));
+  const item = (survey) => el("div.entry", {},
+    named(titleOf(survey), survey.excluded && [badge("left out", "warn"), " "], aboutOf(survey)),
+    row(outLink("Data Docs", api.url(`checks/${survey.id}/data-docs/index.html`)),
+      el("a", { href: api.url(`checks/${survey.id}/set-aside.csv`), download: true }, "Readings set aside"),
+      canRunJobs(context) && action(survey.excluded ? "Put back" : "Leave out", titleOf(survey), () => exclude(survey))));
+
+  const [list, blocked, next] = [longList(LISTED, item), el("div"), el("div.stack")];
+  watch([details, session], () => {
+    const { surveys } = details.value.survey;
+    upload.node.hidden = !canRunJobs(context);
+    fill(blocked, noJobsNote(context, `radiofix ingest ${site} PATH`), !details.value.survey_current && note("The survey has changed since this list and the map were made."));
+    list.show(surveys);
+    fill(next, surveys.length
+      ? adminLink("Next: train a model", "models", "primary")
+      : [note("No survey is stored yet."), adminLink("No files? Survey by tapping", "survey")]);
+  });
+  return { nodes: [blocked, context.admin && upload.node, jobs.node, list.node, next], paint: (view) => upload.paint(view) };
 }

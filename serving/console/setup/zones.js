@@ -1,30 +1,77 @@
-// Set-up: drawing zones.
+// Set-up: drawing, renaming, reshaping and removing zones. Every change names the very outline that it is for.
 
-import { ask, button, checkbox, el, field, fill, note } from "../ui/dom.js";
+import { labelSpot, toPoint } from "../map/geometry.js";
+import { line, shape, zonesOn } from "../map/paint.js";
+import { watch } from "../server/feed.js";
+import { named, note, row } from "../ui/blocks.js";
+import { action, ask, button, checkbox, field, longList, nameInput } from "../ui/controls.js";
+import { el, fill } from "../ui/dom.js";
+import { byName } from "../ui/format.js";
 
-export function zonesPart({ api, admin }, { map, picker, reload }) {
-  const draw = () =>
-    picker.outline((corners) => {
-      const send = async ({ name, everywhere }) => {
-        await api.post("zones", { name, floor: everywhere ? null : map.floor, outline: corners.map(({ x, y }) => [x, y]) });
-        await reload();
-      };
-      return ask("Name the zone", "Save zone", send,
-        field("Zone name", el("input", { name: "name", required: true, maxlength: 200 })),
-        checkbox("On every floor", false, { name: "everywhere" }));
-    });
-  const remove = ({ name, floor }) =>
-    ask(`Remove ${name}?`, "Remove", async () => {
-      await api.delete(`zones/${encodeURIComponent(name)}${floor == null ? "" : `?floor=${floor}`}`);
-      await reload();
-    });
-  const item = (zone) =>
-    el("div.item", {}, el("b", {}, zone.name), el("span", {}, zone.floor == null ? "every floor" : `floor ${zone.floor}`),
-      admin && button("Remove", () => remove(zone), "quiet", { "aria-label": `Remove ${zone.name}` }));
-  const list = el("div.list");
-  const refresh = () => {
-    const here = map.details.zones.filter((zone) => (zone.floor ?? map.floor) === map.floor);
-    fill(list, here.length ? here.map(item) : note("No zones on this floor. A zone names the positions inside it, with no retraining."));
+const LISTED = 20;
+
+const floorsOf = (zone) => (zone.floor == null ? "every floor" : `floor ${zone.floor}`);
+
+export function zonesStep({ api, admin }, { map, picker, details }) {
+  let chosen; // as JSON, since each reply has new objects
+  const isChosen = (zone) => JSON.stringify(zone) === chosen;
+  const change = async (remove, add) => {
+    try {
+      await api.patch("zones", { remove, add });
+    } finally {
+      await details.refresh();
+    }
   };
-  return { node: [list, admin && button("Draw a zone", draw, "primary")], refresh };
+
+  /** `zone` has the outline, and `old` is what it replaces. */
+  const askForName = (title, zone, old, saved = () => {}) => {
+    const { floor } = map;
+    const shared = el("p.note", { role: "status" });
+    const name = nameInput("name", zone.name, { autocapitalize: null });
+    name.addEventListener("input", () => {
+      const isTaken = name.value.trim() !== zone.name && map.details.zones.some((one) => one.name === name.value.trim());
+      fill(shared, isTaken && "Another outline has this name. Both stay, and count as one zone.");
+    });
+    const send = async ({ everywhere }) => {
+      await change(old, [{ ...zone, name: name.value.trim(), floor: everywhere ? null : floor }]);
+      saved();
+    };
+    ask(title, "Save zone", send, field("Zone name", name), shared, checkbox("On every floor", old.length > 0 && zone.floor == null, { name: "everywhere" }));
+  };
+  const draw = () => picker.outline((outline, saved) => askForName("Name the zone", { outline }, [], saved));
+  const reshape = (zone) => picker.reshape(zone.outline, async (outline, saved) => {
+    await change([zone], [{ ...zone, outline }]);
+    saved();
+  });
+  const remove = (zone) => ask(`Remove ${zone.name}?`, "Remove", () => change([zone], []), note(`Only this outline goes, from ${floorsOf(zone)}.`));
+
+  const choose = (zone) => {
+    chosen = isChosen(zone) ? undefined : JSON.stringify(zone);
+    if (chosen && !map.isInView(labelSpot(zone))) map.centreOn(labelSpot(zone));
+    refresh();
+  };
+  const item = (zone, at) => [
+    button(named(zone.name, floorsOf(zone)), () => choose(zone), "item", { "data-key": at, "aria-pressed": String(isChosen(zone)) }),
+    admin && isChosen(zone) && !map.held && row(
+      action("Rename", zone.name, () => askForName(`Rename ${zone.name}`, zone, [zone])),
+      !map.unscaled && action("Move corners", `of ${zone.name}`, () => reshape(zone)),
+      action("Remove", zone.name, () => remove(zone))),
+  ];
+  const [list, hint] = [longList(LISTED, item), el("div")];
+  const drawButton = button("Draw a zone", draw, "primary");
+  const refresh = () => {
+    const here = zonesOn(map.details.zones, map.floor).sort((a, b) => byName(a.name, b.name));
+    list.show(here);
+    drawButton.disabled = map.unscaled || map.held;
+    fill(hint, !here.length && note("No zones on this floor. A zone names the positions inside it, with no retraining."),
+      admin && map.unscaled && note("Set the plan's scale first, under Floor plan."));
+    map.redraw();
+  };
+  watch([details, map], refresh);
+
+  const paint = (view) => {
+    const zone = zonesOn(map.details.zones, view.floor).find(isChosen);
+    if (zone) shape(view, () => line(view, zone.outline.map(toPoint)), { fill: view.colours.zone, alpha: 0.25 });
+  };
+  return { nodes: [admin && drawButton, hint, list.node], paint };
 }

@@ -1,6 +1,8 @@
-import { el, guarded } from "./dom.js";
+// A file input that files can also be dropped on.
 
-/** A file input that files can also be dropped on. */
+import { guarded } from "./controls.js";
+import { el } from "./dom.js";
+
 export function dropzone(title, hint, properties, work) {
   const take = (files) => files.length && work([...files]);
   const input = el("input.unseen", { type: "file", "aria-label": title, ...properties });
