@@ -5,6 +5,7 @@ import { floorOf, paintCoverage } from "../map/paint.js";
 import { every } from "../server/clock.js";
 import { watch } from "../server/feed.js";
 import { detailsFeed } from "../server/jobs.js";
+import { anchorsFeed } from "../setup/advice.js";
 import { badge, empty, heading, note, row, toast } from "../ui/blocks.js";
 import { button, checkbox, longList } from "../ui/controls.js";
 import { el, fill } from "../ui/dom.js";
@@ -71,8 +72,14 @@ class LivePage {
   connectMap() {
     const { map } = this;
     Object.assign(map.shown, { radius: true, trails: true, anchors: map.details.survey.anchors.length <= 100 });
-    map.otherPoints = () => [...this.devices.values()].filter((device) => device.placed)
-      .flatMap(({ at }) => [-ROOM_M, ROOM_M].map((away) => ({ x: at.x + away, y: at.y + away })));
+    const stated = anchorsFeed(this.context, 60);
+    stated.addWatcher(() => {
+      map.refit();
+      map.redraw();
+    });
+    map.anchors = () => withStatedPlaces(map.details.survey.anchors, stated.value?.anchors ?? []);
+    map.otherPoints = () => [...map.anchors(), ...[...this.devices.values()].map(({ at }) => at)].filter((at) => at.x != null)
+      .flatMap((at) => [-ROOM_M, ROOM_M].map((away) => ({ x: at.x + away, y: at.y + away })));
     map.paintStill = (canvas) => map.shown.survey && paintCoverage(canvas, map.details.survey);
     map.paintMoving = (canvas) => paintDevices(canvas, this.onMap, this.chosen, map.shown) && map.redraw({ still: false });
     map.onPick = ({ x, y }) => {
@@ -171,6 +178,12 @@ class LivePage {
     if (this.replayed) return empty("Nothing at this time", "Move the slider, or choose another period.");
     return empty("No devices yet", `They appear when a collector runs, or when scans come to \`POST ${api.url("scans")}\`.`, adminLink("Enrol a collector", "setup/collectors"));
   }
+}
+
+/** An anchor is drawn where it is said to be, or else where the survey hears it best. */
+function withStatedPlaces(heard, stated) {
+  const all = [...heard, ...stated.map((one) => ({ ...one, name: one.anchor }))];
+  return [...new Map(all.map((one) => [one.name, one])).values()];
 }
 
 function layerSwitches(map) {

@@ -18,6 +18,7 @@ export class FloorMap extends Source {
   paintStill = () => {};
   paintMoving = () => {};
   onPick = () => {};
+  anchors = () => this.details.survey.anchors;
   otherPoints = () => []; // what the view is fitted to on a floor with no plan and no survey
   #details;
   #floors = new Set();
@@ -207,7 +208,7 @@ export class FloorMap extends Source {
     if (this.unscaled && this.shown.unscaledPlan) return; // nothing in metres has a place on it yet
     this.paintStill(view);
     if (this.shown.zones) paintZones(view, zones, survey.zones);
-    if (this.shown.anchors) paintAnchors(view, survey.anchors);
+    if (this.shown.anchors) paintAnchors(view, this.anchors());
   }
 
   #picture() {

@@ -6,14 +6,15 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowD
 export const pointAt = ({ lng, lat }) => ({ x: Number(lng.toFixed(2)), y: Number(lat.toFixed(2)) });
 
 /**
- * Puts a handle on the map, and gives the function that removes it. `moved` is given each new point, and `chosen`
- * runs when it gets the focus.
+ * Puts a handle on the map, and gives the function that removes it. `moved` is given each new point, `dropped`
+ * the last of a drag, and `chosen` runs when it is taken hold of. The arrow keys move one that has `moved`.
  */
-export function addHandle(map, { x, y }, { name, kind = "", moved, chosen = () => {} }) {
+export function addHandle(map, { x, y }, { name, kind = "", moved, dropped, chosen = () => {} }) {
   const icon = L.divIcon({ className: `handle ${kind}`, iconSize: [28, 28] });
-  const marker = L.marker([y, x], { icon, draggable: true, autoPan: true, title: name }).addTo(map.leaflet);
+  const marker = L.marker([y, x], { icon, draggable: true, autoPan: true, title: name, keyboard: Boolean(moved) }).addTo(map.leaflet);
   marker.on("dragstart", chosen);
-  marker.on("move", ({ latlng }) => moved(pointAt(latlng)));
+  marker.on("move", ({ latlng }) => moved?.(pointAt(latlng)));
+  marker.on("dragend", () => dropped?.(pointAt(marker.getLatLng())));
   const node = marker.getElement();
   node.ariaLabel = name;
   node.addEventListener("focus", chosen);

@@ -115,7 +115,7 @@ export function paintZones(view, drawn, learned) {
   }
 }
 
-export function paintAnchors(view, anchors) {
+export function paintAnchors(view, anchors, { named = view.scale > 80 } = {}) {
   const { pen, px, py, scale, floor, colours } = view;
   const here = anchors.filter((anchor) => anchor.x !== null && floorOf(anchor) === floor);
   const size = scale > 15 ? 5 : 3.5;
@@ -126,7 +126,7 @@ export function paintAnchors(view, anchors) {
       pen.closePath();
     }
   }, { fill: colours.anchor, stroke: colours.paper });
-  if (scale > 80) for (const { name, x, y } of here) label(view, name, px(x) + 9, py(y), colours.anchor, { align: "left" });
+  if (named) for (const { name, x, y } of here) label(view, name, px(x) + 11, py(y), colours.anchor, { align: "left" });
 }
 
 /** The points that have been picked, joined in order. */

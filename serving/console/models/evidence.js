@@ -43,6 +43,7 @@ export function evidenceCard(context, models, start) {
 }
 
 async function showComparison(context, models, version, show) {
+  if (!models.registry.dataset) return show(note("The site has no survey to measure its error on. A few points tapped in Survey would give one."));
   const read = () => context.api.get(`models/${version}/comparison`);
   show(el("progress", { "aria-label": "Progress" }));
   let { comparison, current } = await read();

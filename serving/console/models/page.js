@@ -3,6 +3,7 @@
 import { onLoopback } from "../server/api.js";
 import { Feed, Source, watch } from "../server/feed.js";
 import { canRunJobs, jobsFeed } from "../server/jobs.js";
+import { anchorsFeed, nextStep } from "../setup/advice.js";
 import { badge, card, heading, message, note, outLink, row } from "../ui/blocks.js";
 import { el, fill } from "../ui/dom.js";
 import { date, dotted } from "../ui/format.js";
@@ -69,13 +70,14 @@ class Models extends Source {
 
 export async function modelsPage(view, context) {
   const { api, site, signal } = context;
-  const [registry, details, visits, checkup] = await Promise.all([
+  const [registry, details, visits, checkup, anchors] = await Promise.all([
     new Feed(signal, 5, () => api.get("models")).loaded(),
     new Feed(signal, 15, () => api.get()).loaded(),
     new Feed(signal, 30, () => api.getAll("visits", "visits")).loaded(),
     new Feed(signal, 15, async () => (await api.get("health")).checkup).loaded(),
+    anchorsFeed(context, 30).loaded(),
   ]);
-  const models = new Models(context, { registry, details, visits, checkup });
+  const models = new Models(context, { registry, details, visits, checkup, anchors });
   const jobs = jobPanel(context, jobsFeed(context), [["train", "retrain"], ["promote", "rollback", "canary"]], () => models.refresh());
   const [actions, trail, tools] = [el("div"), el("div"), el("div")];
   watch([models], () => {
@@ -85,7 +87,8 @@ export async function modelsPage(view, context) {
     fill(tools, toolsCard(context));
   });
   fill(view, el("div.page", {},
-    heading(el("h1", {}, "Models"), actions), jobs.node, versionsCard(context, models), evidenceCard(context, models, jobs.start),
+    heading(el("h1", {}, "Models"), actions), jobs.node, nextStep(context, anchors),
+    versionsCard(context, models), evidenceCard(context, models, jobs.start),
     el("div.columns", {}, trail, el("div.stack.wide", {}, scheduleCard(context), tools))));
 }
 

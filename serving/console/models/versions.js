@@ -50,14 +50,15 @@ function versionsTable(models) {
   ];
 }
 
-function noVersions({ adminLink }, { packaged }, hasSurvey) {
+function noVersions({ adminLink }, { packaged, feeds }, hasSurvey) {
   if (packaged) {
     return empty(`Version ${packaged.version}, ${packaged.name}`,
       "This server is a packaged Bento, and holds that version alone. The others are in the console of the installation that built it.");
   }
   if (hasSurvey) return empty("No versions yet", "The site has a survey. The first model that is trained on it, and works, is served at once.");
-  return empty("No versions yet", "A model is trained on a survey, and this site has none.",
-    adminLink("Add survey files", "setup/files", "primary"), adminLink("Survey by tapping", "survey"));
+  if (feeds.anchors.value.anchors.length >= 3) return empty("No versions yet", "The site's anchors are placed, so a model can be trained with no survey.");
+  return empty("No versions yet", "A model is trained on a survey, or on the places of three or more anchors. This site has neither.",
+    adminLink("Add survey files", "setup/files"), adminLink("Survey by tapping", "survey"));
 }
 
 /** Where a version came from. */
