@@ -3,6 +3,7 @@
 import { healthPage } from "./health/page.js";
 import { livePage } from "./live/page.js";
 import { modelsPage } from "./models/page.js";
+import { reportsPage } from "./reports/page.js";
 import { call, siteApi } from "./server/api.js";
 import { Feed, watch } from "./server/feed.js";
 import { setupPage } from "./setup/page.js";
@@ -19,6 +20,7 @@ import { unsavedWork, whenSaved } from "./ui/unsaved.js";
 
 const PAGES = {
   live: { title: "Live", draw: livePage },
+  reports: { title: "Reports", draw: reportsPage },
   survey: { title: "Survey", draw: surveyPage },
   models: { title: "Models", draw: modelsPage },
   health: { title: "Health", draw: healthPage },

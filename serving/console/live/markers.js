@@ -34,12 +34,17 @@ export class Device {
     return this.at.status === "stale";
   }
 
+  /** Whether its place is where it is now, and not merely where it was last. A replay's thinned positions have no status. */
+  get current() {
+    return (this.at.status ?? "ok") === "ok";
+  }
+
   get placed() {
     return this.at.x != null;
   }
 
   get colour() {
-    return this.stale ? STALE : colourOf(this.id);
+    return this.current ? colourOf(this.id) : STALE;
   }
 
   move(at) {
@@ -81,7 +86,7 @@ export function paintDevices(view, devices, chosen, shown) {
   const upTo = (most) => marks.filter(({ device }) => marks.length <= most || device === chosen);
   for (const { device, at, x, y } of upTo(MOST_DETAILED)) {
     const strength = chosen && device !== chosen ? 0.4 : 1;
-    if (shown.radius && device.at.radius_m && !device.stale) {
+    if (shown.radius && device.at.radius_m && device.current) {
       const circle = () => disc(pen, x, y, device.at.radius_m * scale);
       shape(view, circle, { fill: device.colour, alpha: 0.11 * strength });
       shape(view, circle, { stroke: device.colour, alpha: 0.45 * strength });

@@ -6,11 +6,12 @@ import { every } from "../server/clock.js";
 import { watch } from "../server/feed.js";
 import { detailsFeed } from "../server/jobs.js";
 import { anchorsFeed } from "../setup/advice.js";
-import { badge, empty, heading, note, row, toast } from "../ui/blocks.js";
-import { button, checkbox, longList } from "../ui/controls.js";
+import { badge, empty, heading, note } from "../ui/blocks.js";
+import { checkbox, longList } from "../ui/controls.js";
 import { el, fill } from "../ui/dom.js";
 import { count, dotted, plural } from "../ui/format.js";
-import { deviceCard, deviceRow, roomTile } from "./list.js";
+import { DeviceCard } from "./card.js";
+import { deviceRow, roomTile } from "./list.js";
 import { paintDevices } from "./markers.js";
 import { Replay } from "./replay.js";
 import { Search } from "./search.js";
@@ -35,13 +36,14 @@ class LivePage {
     this.live = new LiveDevices(context, details);
     this.replay = new Replay(context, details);
     this.search = new Search();
+    this.card = new DeviceCard(context, () => this.choose(undefined));
     this.list = longList(LISTED, (device) => deviceRow(device, device.id === this.chosenId, () => this.toggle(device.id)));
-    this.boxes = { state: el("span"), summary: el("p.note"), card: el("div.pinned"), hint: el("div"), rooms: el("div.rooms") };
+    this.boxes = { state: el("span"), summary: el("p.note"), hint: el("div"), rooms: el("div.rooms") };
     this.connectMap();
-    const { state, summary, card, hint, rooms } = this.boxes;
+    const { state, summary, hint, rooms } = this.boxes;
     fill(view, el("div.split", {},
       el("div.stage", {}, this.map.node, rooms, this.replay.node),
-      el("aside", {}, heading(el("h1", {}, "Devices"), state), card, this.search.nodes, summary, hint, this.list.node, layerSwitches(this.map))));
+      el("aside", {}, heading(el("h1", {}, "Devices"), state), this.card.nodes, this.search.nodes, summary, hint, this.list.node, layerSwitches(this.map))));
 
     this.live.onMove = (device) => {
       if (device.placed) this.map.addFloor(floorOf(device.at));
@@ -97,6 +99,7 @@ class LivePage {
     this.chosenId = id;
     this.followedFloor = undefined;
     this.context.setPart(id);
+    this.card.open(id);
     this.replay.follow(id);
     this.followChosen();
     this.draw();
@@ -144,13 +147,7 @@ class LivePage {
   }
 
   drawCard() {
-    const copy = async () => {
-      await navigator.clipboard.writeText(location.href);
-      toast("The link is copied. Whoever opens it needs a token for this site.");
-    };
-    const actions = row(navigator.clipboard && button("Copy link", copy, "quiet"));
-    const options = { replaying: Boolean(this.replayed), close: () => this.choose(undefined), actions };
-    fill(this.boxes.card, this.chosenId && this.loaded && deviceCard(this.chosenId, this.chosen, options));
+    if (this.loaded) this.card.draw(this.chosen, Boolean(this.replayed));
   }
 
   stateBadge() {

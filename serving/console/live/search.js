@@ -1,12 +1,12 @@
 // Narrowing the devices down, and the order in which they are listed.
 
 import { Source } from "../server/feed.js";
-import { row } from "../ui/blocks.js";
-import { select, setOptions } from "../ui/controls.js";
-import { el } from "../ui/dom.js";
+import { more, row } from "../ui/blocks.js";
+import { button, select, setOptions } from "../ui/controls.js";
+import { el, fill } from "../ui/dom.js";
 import { byName, count } from "../ui/format.js";
 
-export const zonesOf = (at) => at.zones ?? (at.zone == null ? [] : [at.zone]);
+export const zonesOf = (at) => (at.zones?.length ? at.zones : [at.zone].filter(Boolean));
 
 const FILTERS = [
   { label: "Zone", all: "All zones", valuesOf: zonesOf },
@@ -18,7 +18,14 @@ const FILTERS = [
 export class Search extends Source {
   #text = el("input", { type: "search", placeholder: "Search devices and zones", "aria-label": "Search devices and zones", oninput: () => this.changed() });
   #filters = FILTERS.map((filter) => ({ ...filter, control: select([], "", { "aria-label": filter.label, hidden: true, onchange: () => this.changed() }) }));
-  nodes = [this.#text, row(this.#filters.map(({ control }) => control))];
+  #perZone = row();
+  #perZoneBox = more("Devices per zone", this.#perZone);
+  nodes = [this.#text, row(this.#filters.map(({ control }) => control)), this.#perZoneBox];
+
+  constructor() {
+    super();
+    this.#perZoneBox.addEventListener("toggle", () => this.changed());
+  }
 
   get #words() {
     return this.#text.value.trim().toLowerCase();
@@ -44,13 +51,24 @@ export class Search extends Source {
   offer(devices) {
     for (const filter of this.#filters) {
       const { control, all, valuesOf } = filter;
-      if (control === document.activeElement) continue; // its list may be open
       const counts = new Map();
       for (const { at } of this.matching(devices, this.#filters.filter((other) => other !== filter))) {
         for (const value of valuesOf(at)) counts.set(value, (counts.get(value) ?? 0) + 1);
       }
-      setOptions(control, [["", all], ...[...counts.keys()].sort(byName).map((value) => [value, `${value} (${count(counts.get(value))})`])]);
+      const options = [...counts.keys()].sort(byName).map((value) => [value, `${value} (${count(counts.get(value))})`]);
+      if (control !== document.activeElement) setOptions(control, [["", all], ...options]); // or its list may be open
       control.hidden = control.length < 2;
+      if (valuesOf === zonesOf) this.#drawPerZone(control, options);
     }
+  }
+
+  #drawPerZone(control, options) {
+    const choose = (zone) => {
+      control.value = control.value === zone ? "" : zone;
+      this.changed();
+    };
+    const pill = ([zone, text]) => button(text, () => choose(zone), "pill", { "data-key": zone, "aria-pressed": String(control.value === zone) });
+    this.#perZoneBox.hidden = !options.length;
+    fill(this.#perZone, this.#perZoneBox.open && options.map(pill));
   }
 }

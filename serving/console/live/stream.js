@@ -5,9 +5,14 @@ import { every, elapsedS, nowS } from "../server/clock.js";
 import { Remote } from "../server/feed.js";
 import { Device } from "./markers.js";
 
-const PULSE_S = 2; // the server sends one this often, so silence means a dead connection
+const PULSE_S = 2; // the server sends one at least this often, so silence means a dead connection
 const REOPEN_S = 20; // of silence, after which the connection is given up for a new one
 const RETRY_S = 2;
+
+/** A device whose latest scan could not be placed is shown where it was last. */
+function withLastFix({ last_fix: fix, ...at }) {
+  return fix && at.status !== "ok" ? { ...at, ...fix, status: at.status, time: at.time, placed_time: fix.time } : at;
+}
 
 /** Its watchers are told when the stream stops or starts being current. */
 export class LiveDevices extends Remote {
@@ -42,7 +47,7 @@ export class LiveDevices extends Remote {
     this.#unconfirmed = new Set(this.devices.keys());
     this.#stream = new EventSource(this.#url);
     const on = (name, handle) => this.#stream.addEventListener(name, ({ data }) => handle(data && JSON.parse(data)));
-    on("message", (at) => this.#move(at));
+    on("message", (at) => this.#move(withLastFix(at)));
     on("gone", ({ device }) => this.devices.delete(device));
     on("pulse", () => this.#pulse());
     on("error", () => {

@@ -1,7 +1,6 @@
 // Models: a version beside the champion, with figures, error maps, the gate's reasons and the shadow.
 
-import { FloorMap } from "../map/floormap.js";
-import { paintCells } from "../map/paint.js";
+import { CellMap, heatLegend } from "../map/cellmap.js";
 import { watch } from "../server/feed.js";
 import { canRunJobs, runJob } from "../server/jobs.js";
 import { badge, heading, note, problem, row, stack, table, warning } from "../ui/blocks.js";
@@ -90,17 +89,14 @@ export function shadowText(version, health) {
 
 function errorMaps(context, details, sides, cellM) {
   const worstM = Math.max(...sides.map((side) => side.percentiles_m[95]), 0.1);
-  const heat = (share) => `hsl(${52 - 52 * share} 92% ${76 - 38 * share}% / 0.9)`;
   const maps = sides.map((side) => {
-    const map = new FloorMap(context, details, `Error map of version ${side.version}`);
+    const map = new CellMap(context, details, `Error map of version ${side.version}`);
     map.shown.zones = false;
-    map.leaflet.scrollWheelZoom.disable(); // the wheel scrolls this page
-    if (L.Browser.mobile) map.leaflet.dragging.disable();
-    map.paintStill = (view) => paintCells(view, side.cells, cellM, (errorM) => heat(Math.min(errorM / worstM, 1)));
+    map.showCells(side.cells, cellM, (errorM) => errorM / worstM);
     return map;
   });
   for (const map of maps) map.addWatcher(() => maps.forEach((other) => other.setFloor(map.floor)));
   const figure = (side, at) => el("figure.small", {},
-    el("figcaption", {}, el("h3", {}, `Where version ${side.version} is wrong`), el("span.legend.note", {}, "0", el("i.ramp"), metres(worstM))), maps[at].node);
+    el("figcaption", {}, el("h3", {}, `Where version ${side.version} is wrong`), heatLegend(metres(worstM))), maps[at].node);
   return el("div.columns", {}, sides.map(figure));
 }

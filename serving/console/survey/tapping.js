@@ -14,7 +14,7 @@ const MODES = [["stand", "Stand at points"], ["walk", "Walk a route"]];
 async function readSurveyors(api) {
   const [{ collectors, tags }, devices] = await Promise.all([api.get("collectors"), api.getAll("devices", "devices")]);
   const carried = collectors.filter((one) => !one.fixed && !one.revoked).map((one) => one.name);
-  const sending = devices.filter((one) => one.time != null && one.status !== "stale").map((one) => one.device);
+  const sending = devices.filter((one) => one.status !== "stale").map((one) => one.device);
   const names = new Map(devices.map((one) => [one.device, one.name]));
   const ids = new Set([...carried, ...[...Object.values(tags), ...sending].sort(byName)]);
   return { options: [...ids].map((id) => [id, names.get(id) ?? id]), anyCarried: carried.length > 0 };

@@ -11,7 +11,7 @@ import { clock, date, dotted, duration, place, plural } from "../ui/format.js";
 import { askForJob } from "../ui/jobs.js";
 
 const LISTED = 10;
-const STATES = { waiting: ["new", "info"], taken: ["in the survey"], refused: ["refused", "bad"], excluded: ["left out", "warn"] };
+const STATES = { waiting: ["new", "info"], taking: ["being added", "info"], taken: ["in the survey"], refused: ["refused", "bad"], excluded: ["left out", "warn"] };
 
 const isStay = ({ waypoints }) => waypoints.length === 2 && JSON.stringify(waypoints[0].truth) === JSON.stringify(waypoints[1].truth);
 const pointsOn = ({ waypoints }, floor) => waypoints.map(({ truth }) => truth).filter((at) => at.x != null && floorOf(at) === floor);
@@ -57,7 +57,7 @@ export function visitList(context, map, visits, changed) {
   const undoButton = (visit) => {
     const subject = `the visit of ${clock(visit.waypoints[0].time)}`;
     if (visit.state === "waiting" || visit.state === "refused") return admin && action("Undo", subject, () => undo(visit));
-    if (!canRunJobs(context)) return undefined;
+    if (!canRunJobs(context) || visit.state === "taking") return undefined;
     return visit.state === "excluded" ? action("Put back", subject, () => exclude(visit, true)) : action("Undo", subject, () => exclude(visit, false));
   };
   const waypointRows = (visit) => {

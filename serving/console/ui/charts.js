@@ -2,7 +2,7 @@
 
 import { el, svg } from "./dom.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [420, 240, 46, 14, 10, 40];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [420, 240, 46, 30, 10, 40];
 
 /** Round values from zero to `most` or just past it. */
 function ticks(most) {
@@ -12,13 +12,15 @@ function ticks(most) {
   return Array.from({ length: Math.ceil((most || 1) / step - 1e-9) + 1 }, (_, at) => Number((at * step).toPrecision(6)));
 }
 
-/** Each series has a name, a class for its colour, and [x, y] points. */
-export function lineChart({ title, series, xLabel, xMost, yMost, yUnit = "", reversed = false }) {
-  const [xs, ys] = [ticks(xMost), ticks(yMost ?? Math.max(0, ...series.flatMap(({ points }) => points.map(([, y]) => y))))];
-  const across = (x) => LEFT + Math.abs(reversed - x / xs.at(-1)) * (WIDTH - LEFT - RIGHT);
+/** Each series has a name, a class for its colour, and [x, y] points. `xMarks`, as [x, text], stand in for `xMost`. */
+export function lineChart({ title, series, xLabel, xMost, xMarks, yMost, yUnit = "", reversed = false }) {
+  const marks = xMarks ?? ticks(xMost).map((x) => [x, String(x)]);
+  const [xEnd] = marks.at(-1);
+  const ys = ticks(yMost ?? Math.max(0, ...series.flatMap(({ points }) => points.map(([, y]) => y))));
+  const across = (x) => LEFT + (reversed ? 1 - x / xEnd : x / xEnd) * (WIDTH - LEFT - RIGHT);
   const up = (y) => HEIGHT - BOTTOM - (y / ys.at(-1)) * (HEIGHT - TOP - BOTTOM);
   const curve = ({ tone, points }) =>
-    svg("polyline", { class: tone, points: points.filter(([x]) => x <= xs.at(-1)).map(([x, y]) => `${across(x)},${up(y)}`).join(" ") });
+    svg("polyline", { class: tone, points: points.filter(([x]) => x <= xEnd).map(([x, y]) => `${across(x)},${up(y)}`).join(" ") });
   return el("figure.chart", {},
     el("figcaption", {}, el("h3", {}, title),
       series.length > 1 && el("span.legend.note", {}, series.map(({ name, tone }) => [el(`i.swatch.${tone}`), name]))),
@@ -27,7 +29,7 @@ export function lineChart({ title, series, xLabel, xMost, yMost, yUnit = "", rev
         svg("line", { x1: LEFT, x2: WIDTH - RIGHT, y1: up(y), y2: up(y) }),
         svg("text", { x: LEFT - 6, y: up(y) + 4, "text-anchor": "end" }, `${y}${yUnit}`),
       ]),
-      xs.map((x) => svg("text", { x: across(x), y: HEIGHT - BOTTOM + 16, "text-anchor": "middle" }, String(x))),
+      marks.map(([x, text]) => svg("text", { x: across(x), y: HEIGHT - BOTTOM + 16, "text-anchor": "middle" }, text)),
       svg("text", { x: (WIDTH + LEFT) / 2, y: HEIGHT - 4, "text-anchor": "middle" }, xLabel),
       series.map(curve)));
 }

@@ -24,7 +24,7 @@ CARD_AT = """(seconds) => seconds.map((second) => {
     const slider = document.querySelector("input[type=range]");
     slider.value = second;
     slider.dispatchEvent(new Event("input"));
-    return [document.querySelector(".chosen .note").textContent, document.querySelector(".floors [aria-pressed=true]").textContent];
+    return [".chosen .note", ".floors [aria-pressed=true]"].map((part) => document.querySelector(part).textContent);
 })"""
 
 
