@@ -1,6 +1,7 @@
 // Models: the table of versions, and the links from one to its report, run, settings and data checks.
 
 import { watch } from "../server/feed.js";
+import { addressOf } from "../shell/address.js";
 import { badge, card, empty, more, note, outLink, row, table, warning } from "../ui/blocks.js";
 import { button } from "../ui/controls.js";
 import { el, fill } from "../ui/dom.js";
@@ -21,11 +22,13 @@ export function versionsCard(context, models) {
   const node = el("div");
   watch([models], () => {
     const { versions, champion, registry } = models;
+    const { held } = models.feeds.details.value.survey;
     const inState = (state) => models.feeds.visits.value.filter((visit) => visit.state === state).length;
     const untrained = champion && (inState("waiting") > 0 || !versions.some((one) => one.dataset === registry.dataset));
     fill(node, card("Versions",
       untrained && warning("The survey has changed since the last training."),
-      inState("refused") > 0 && warning(`The checks refused ${plural(inState("refused"), "visit")}. `, el("a", { href: context.link("", "survey").href }, "See why")),
+      inState("refused") > 0 && warning(`The checks refused ${plural(inState("refused"), "visit")}. `, el("a", { href: addressOf(context.site, "survey") }, "See why")),
+      held.length > 0 && warning(`Held out of training as suspect: ${plural(held.length, "track")}. `, el("a", { href: addressOf(context.site, "setup", "files") }, "See why")),
       versions.length ? versionsTable(models) : noVersions(context, models, Boolean(registry.dataset) || inState("waiting") > 0)));
   });
   return node;

@@ -20,6 +20,8 @@ const REWORDINGS = [
   [command("models"), "the Models page"],
   [command("ingest"), "Survey files in Set-up"],
   [command("exclude --undo"), "“Put back” in Set-up or Survey"],
+  [command("exclude"), "“Leave out” in Set-up"],
+  [command("accept"), "“Accept” in Set-up"],
   [command("collectors"), "the Health page"],
   [command("(tags|zone list)"), "Set-up"],
   [/ Make it with `radiofix site create`.*/g, " Choose or make one under All sites."],

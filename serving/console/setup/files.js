@@ -7,9 +7,11 @@ import { action, longList } from "../ui/controls.js";
 import { el, fill } from "../ui/dom.js";
 import { count, date, dotted, plural } from "../ui/format.js";
 import { askForJob, jobPanel, noJobsNote } from "../ui/jobs.js";
+import { heldTracks } from "./held.js";
 import { Upload } from "./upload.js";
 
 const LISTED = 10;
+const WITH_DATA_DOCS = 20; // the server keeps them for this many of the latest surveys
 
 const titleOf = ({ tracks, such_as: name }) => (tracks > 1 ? `${name} and ${count(tracks - 1)} more` : name);
 const aboutOf = ({ time, readings }) => dotted(date(time), plural(readings, "reading"));
@@ -29,9 +31,9 @@ export function filesStep(context, { map, details }) {
     orderOf: () => ({ kind: "exclude", names: [survey.id], undo: Boolean(survey.excluded) }),
     done: reload,
   }, named(titleOf(survey), aboutOf(survey)), note("Its files are kept either way. The served model follows at its next training."));
-  const item = (survey) => el("div.entry", {},
+  const item = (survey, at) => el("div.entry", {},
     named(titleOf(survey), survey.excluded && [badge("left out", "warn"), " "], aboutOf(survey)),
-    row(outLink("Data Docs", api.url(`checks/${survey.id}/data-docs/index.html`)),
+    row(at < WITH_DATA_DOCS && outLink("Data Docs", api.url(`checks/${survey.id}/data-docs/index.html`)),
       el("a", { href: api.url(`checks/${survey.id}/set-aside.csv`), download: true }, "Readings set aside"),
       canRunJobs(context) && action(survey.excluded ? "Put back" : "Leave out", titleOf(survey), () => exclude(survey))));
 
@@ -45,5 +47,5 @@ export function filesStep(context, { map, details }) {
       ? adminLink("Next: train a model", "models", "primary")
       : [note("No survey is stored yet."), adminLink("No files? Survey by tapping", "survey")]);
   });
-  return { nodes: [blocked, context.admin && upload.node, jobs.node, list.node, next], paint: (view) => upload.paint(view) };
+  return { nodes: [blocked, context.admin && upload.node, jobs.node, heldTracks(context, details), list.node, next], paint: (view) => upload.paint(view) };
 }

@@ -5,6 +5,7 @@ import { paintCoverage } from "../map/paint.js";
 import { call, onLoopback } from "../server/api.js";
 import { Feed } from "../server/feed.js";
 import { detailsFeed } from "../server/jobs.js";
+import { heldTracks } from "../setup/held.js";
 import { heading, note, stack } from "../ui/blocks.js";
 import { button, dialog } from "../ui/controls.js";
 import { el, fill } from "../ui/dom.js";
@@ -36,7 +37,7 @@ export async function surveyPage(view, context) {
   fill(view, el("div.split.tall", {},
     el("div.stage", {}, map.node),
     el("aside", {}, heading(el("h1", {}, "Survey"), button("Open on a phone", phoneLink, "quiet.desk")),
-      taps && [taps.nodes, map.floorField()], key, needs.node, list.nodes)));
+      taps && [taps.nodes, map.floorField()], key, needs.node, heldTracks(context, details), list.nodes)));
 }
 
 async function phoneLink() {

@@ -7,9 +7,8 @@ import { ask } from "./controls.js";
 import { el, fill } from "./dom.js";
 
 const TITLES = {
-  preview: "Reading the files", ingest: "Storing the files", exclude: "Changing the survey", train: "Training",
-  retrain: "Retraining", promote: "Promotion", rollback: "Rollback", compare: "Comparison", check: "Check",
-  reschedule: "Schedule", canary: "Canary",
+  ingest: "Storing the files", train: "Training", retrain: "Retraining",
+  promote: "Promotion", rollback: "Rollback", canary: "Canary",
 };
 const TONES = { done: "good", failed: "bad" };
 
@@ -19,10 +18,10 @@ export function noJobsNote({ admin, session }, command) {
   return note(`This server runs no jobs. Start \`radiofix up\` in its place, or run \`${command}\`.`);
 }
 
-export function jobBox({ session }, job) {
+function jobBox({ session }, job) {
   const { prefect } = session.value.tools;
   return el("div.job", {},
-    row(el("b", {}, TITLES[job.order.kind] ?? job.order.kind), badge(job.state, TONES[job.state] ?? "info"),
+    row(el("b", {}, TITLES[job.order.kind]), badge(job.state, TONES[job.state] ?? "info"),
       el("span.note", {}, "started ", age(job.time), ` by ${job.who}`), prefect && outLink("Log", `${prefect}/runs/flow-run/${job.id}`)),
     !hasEnded(job) && el("progress", { value: job.share, "aria-label": "Progress" }),
     el("p.lines", {}, message(job.text)));

@@ -28,7 +28,7 @@ def test_a_walk_survives_leaving_and_reloading_and_keeps_the_servers_time(consol
     tab.get_by_label("How").select_option("walk")
     tab.locator("input[name=floor]").fill("1")  # which has no plan
     tab.keyboard.press("Tab")
-    walk(tab, site, (60, 150), (150, 150), (150, 300))
+    walk(tab, site, (60, 150), (150, 150), (150, 240))
     tab.press("Undo tap")
     walk(tab, site, (250, 150))
     tab.sees(re.compile(r"\b[1-9]\d* scans?"))
