@@ -23,7 +23,7 @@ from radiofix import Client, DeviceScan
 from radiofix.simulation.office import office_radio, office_walk
 
 SITE = "office"
-CROWDS = (10, 60, 1000)  # the second is the most that the map draws with radii, trails and names
+CROWDS = (10, 40, 1000)  # the first has radii and trails, and the second is the most that the map draws with names
 SETTLE_S, MEASURE_S = 8, 15
 FRAMES = """async ([seconds, panning]) => {
     const times = [await new Promise(requestAnimationFrame)];

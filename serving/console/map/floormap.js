@@ -103,9 +103,9 @@ export class FloorMap extends Source {
     const { plans, zones, survey } = this.details;
     const floors = [...plans.map(floorOf), ...survey.cells.map((cell) => cell[2] ?? 0), ...zones.map((zone) => zone.floor)];
     for (const floor of floors) if (floor != null) this.#floors.add(floor);
-    const lowest = this.#floors.size ? Math.min(...this.#floors) : 0;
+    const [ground = 0] = [...this.#floors].sort((a, b) => Math.abs(a) - Math.abs(b) || b - a);
     const last = lastFloors.get(this.site);
-    if (this.floor === undefined) this.setFloor(this.#floors.has(last) ? last : lowest);
+    if (this.floor === undefined) this.setFloor(this.#floors.has(last) ? last : ground);
     this.#drawFloors();
     if (!this.held) this.refit();
     this.redraw();

@@ -102,7 +102,7 @@ export function paintZones(view, drawn, learned) {
       }
     };
     shape(view, trace, { fill: colours.zone, alpha: 0.08, rule: "evenodd" });
-    shape(view, trace, { stroke: colours.zone, alpha: 0.7, width: 1.5 });
+    shape(view, trace, { stroke: colours.zone, alpha: 0.7, width: view.scale > 8 ? 1.5 : 0.6 });
   }
   for (const zone of here) {
     const { x, y, widthM } = labelSpot(zone);

@@ -8,6 +8,7 @@ import { lineChart } from "../ui/charts.js";
 import { button } from "../ui/controls.js";
 import { el, fill } from "../ui/dom.js";
 import { count, metres, percent } from "../ui/format.js";
+import { canaryButton } from "./canary.js";
 import { promoteButton } from "./moves.js";
 import { FIGURES, versionSources } from "./versions.js";
 
@@ -30,7 +31,8 @@ export function evidenceCard(context, models, start) {
     if (!chosen) return;
     const isRival = chosen !== champion;
     const beside = champion && isRival ? ` beside the champion, version ${champion.version}` : "";
-    fill(title, heading(el("h2", {}, `Version ${chosen.version}${beside}`), isRival && canRunJobs(context) && row(promoteButton(models, chosen, start))));
+    const moves = isRival && canRunJobs(context) && row(canaryButton(models, chosen, start), promoteButton(models, chosen, start));
+    fill(title, heading(el("h2", {}, `Version ${chosen.version}${beside}`), moves));
     fill(shadow, champion && isRival && [el("h3", {}, "In shadow, on live scans"), note(shadowText(chosen.version, models.feeds.checkup.value?.health))]);
     const key = JSON.stringify([chosen.version, champion?.version, registry.dataset, canRunJobs(context)]);
     if (key === drawn) return;

@@ -8,6 +8,7 @@ import { badge, card, heading, message, note, outLink, row } from "../ui/blocks.
 import { el, fill } from "../ui/dom.js";
 import { date, dotted } from "../ui/format.js";
 import { jobPanel, noJobsNote } from "../ui/jobs.js";
+import { canaryCard } from "./canary.js";
 import { evidenceCard } from "./evidence.js";
 import { rollBackButton } from "./moves.js";
 import { scheduleCard } from "./schedule.js";
@@ -88,7 +89,7 @@ export async function modelsPage(view, context) {
   });
   fill(view, el("div.page", {},
     heading(el("h1", {}, "Models"), actions), jobs.node, nextStep(context, anchors),
-    versionsCard(context, models), evidenceCard(context, models, jobs.start),
+    versionsCard(context, models), canaryCard(context, models, jobs.start), evidenceCard(context, models, jobs.start),
     el("div.columns", {}, trail, el("div.stack.wide", {}, scheduleCard(context), tools))));
 }
 

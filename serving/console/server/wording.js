@@ -26,7 +26,7 @@ const REWORDINGS = [
   [command("(tags|zone list)"), "Set-up"],
   [/ Make it with `radiofix site create`.*/g, " Choose or make one under All sites."],
   [/ Change its settings with `radiofix site set`\./g, ""],
-  [/\.? See \/openapi\.json\./g, "."],
+  [/\.? (See \/openapi\.json|\/openapi\.json lists them)\./g, "."],
   [/ - at `\$\.([^`]*)`/g, ", in `$1`"],
 ];
 

@@ -58,10 +58,12 @@ export function zonesStep({ api, admin }, { map, picker, details }) {
       action("Remove", zone.name, () => remove(zone))),
   ];
   const [list, hint] = [longList(LISTED, item), el("div")];
+  const search = el("input", { type: "search", placeholder: "Search zones", "aria-label": "Search zones", oninput: () => refresh() });
   const drawButton = button("Draw a zone", draw, "primary");
   const refresh = () => {
     const here = zonesOn(map.details.zones, map.floor).sort((a, b) => byName(a.name, b.name));
-    list.show(here);
+    search.hidden = here.length <= LISTED && !search.value;
+    list.show(here.filter(({ name }) => name.toLowerCase().includes(search.value.trim().toLowerCase())));
     drawButton.disabled = map.unscaled || map.held;
     fill(hint, !here.length && note("No zones on this floor. A zone names the positions inside it, with no retraining."),
       admin && map.unscaled && note("Set the plan's scale first, under Floor plan."));
@@ -73,5 +75,5 @@ export function zonesStep({ api, admin }, { map, picker, details }) {
     const zone = zonesOn(map.details.zones, view.floor).find(isChosen);
     if (zone) shape(view, () => line(view, zone.outline.map(toPoint)), { fill: view.colours.zone, alpha: 0.25 });
   };
-  return { nodes: [admin && drawButton, hint, list.node], paint };
+  return { nodes: [admin && drawButton, hint, search, list.node], paint };
 }

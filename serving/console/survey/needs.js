@@ -1,6 +1,6 @@
 // Survey: where more of it would help most.
 
-import { disc, floorOf, shape } from "../map/paint.js";
+import { cellsOn, disc, floorOf, shape } from "../map/paint.js";
 import { watch } from "../server/feed.js";
 import { note } from "../ui/blocks.js";
 import { button } from "../ui/controls.js";
@@ -11,9 +11,12 @@ export function needList(map, details, suggestions) {
   const node = el("div.stack");
   const here = () => suggestions.value.filter((place) => floorOf(place) === map.floor);
   const item = (place, at) => button([el("span.number.need", {}, at + 1), el("span", {}, place.why)], () => map.centreOn(place), "item");
-  const none = () => note(map.details.survey.cells.length
-    ? "No place on this floor stands out."
-    : "Everywhere, so far. Stand every 2 to 3 m and in each doorway, then add a few walks.");
+  const none = () => {
+    const { survey, survey_current: mapped } = details.value;
+    if (!mapped) return note("The survey has changed, and the map does not show that until a job has redrawn it.");
+    if (cellsOn(survey.cells, map.floor).length) return note("No place on this floor stands out.");
+    return note("Everywhere on this floor, so far. Stand every 2 to 3 m and in each doorway, then add a few walks.");
+  };
   watch([suggestions, details, map], () => {
     fill(node, !map.roomsOnly && [el("h2", {}, "Where more would help most"), here().length ? el("div.list", {}, here().map(item)) : none()]);
     map.redraw({ still: false });

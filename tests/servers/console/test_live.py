@@ -129,3 +129,42 @@ def test_a_day_of_replay_has_every_position_of_the_chosen_device_and_follows_it_
     tab.sees(f"all of its {WALK_S} positions. The others are thinned to one position every 14 min")
     shown = tab.evaluate(CARD_AT, [int(np.ceil(at["time"])) for at in stored])
     assert [(text.split(" · ")[0], int(floor)) for text, floor in shown] == [(at["zone"], at["floor"]) for at in stored]
+
+
+def test_the_console_says_which_pumps_are_on_a_ward_where_one_was_last_and_how_long_it_stayed(console, ward, walk):
+    wing = [[-5, -5], [12, -5], [12, 20], [-5, 20]]
+    ward("POST", "zones", {"name": "ward 3", "outline": wing, "floor": 0})
+    inside = next(n for n, at in enumerate(walk.truth) if at.floor == 0 and 2 < at.x < 6)
+    outside = next(n for n, at in enumerate(walk.truth) if at.floor == 0 and at.x > 20)
+    things = {
+        "tag-a": ("Drip A", "drip", inside),
+        "tag-b": ("Drip B", "drip", outside),
+        "tag-c": ("Bed", "bed", inside),
+    }
+    heard, now_s = walk.scans("any"), time.time()
+    for device, (name, kind, step) in things.items():
+        ward("PUT", f"devices/{device}", {"name": name, "type": kind})
+        scans = [{"device": device, "time": now_s - ago_s, "rssi": heard[step].rssi} for ago_s in range(330, -1, -10)]
+        ward("POST", "scans", {"scans": scans})
+    tab = console(ward, "live")
+    tab.get_by_label("Type", exact=True).select_option("drip")
+    tab.get_by_text("Devices per zone").click()
+    tab.press("ward 3 (1)")
+    expect(tab.locator("aside button.item b")).to_have_text(["Drip A"])
+    tab.press(re.compile("^Drip A"))
+    tab.sees(re.compile(r"Here for [5-9] min"))
+
+    zone = ward("GET", "devices/tag-a")["zone"]
+    tab.get_by_role("link", name="Report", exact=True).click()
+    expect(tab.get_by_role("row", name="ward 3")).to_contain_text(re.compile(r"[5-9] min"))
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name="All stays as CSV").click()
+    assert "Drip A" in (text := download.value.path().read_text()) and "Drip B" not in text
+
+    tab.get_by_role("link", name="Drip A").click()
+    ward("POST", "scans", {"scans": [{"device": "tag-a", "time": time.time() + n, "rssi": {}} for n in range(2)]})
+    expect(tab.locator(".chosen")).to_contain_text(f"hears no known anchor · last at {zone} · floor 0")
+    tab.press("Name it")
+    tab.get_by_label("Name", exact=True).fill("Drip 12")
+    tab.confirm("Save")
+    expect(tab.get_by_role("heading", name="Drip 12")).to_be_visible()
