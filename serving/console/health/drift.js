@@ -38,13 +38,12 @@ function verdict({ drift, places }) {
   return places >= MIN_PLACES ? badge("matches its survey", "good") : badge("too few places to tell", "warn");
 }
 
-function findings({ site, admin, adminLink }, { time, health }, anchors) {
+function findings({ adminLink }, { time, health }, anchors) {
   const changed = new Set(health.anchors.map(({ anchor }) => anchor));
-  const ofAnchors = new Set(health.anchors.map(({ anchor, kind }) => `${anchor} ${kind}`));
+  // An anchor's alarm says what its row in the table does, unless it also offers a replacement.
+  const ofAnchors = new Set(health.anchors.filter(({ replaces }) => !replaces).map(({ anchor, kind }) => `${anchor} ${kind}`));
   const change = ({ anchor, kind, evidence, areas }) =>
     [el("code", {}, anchor), badge(kind, "bad"), el("span.lines", {}, evidence), el("span.lines", {}, areas.map(place).join("\n"))];
-  const replacement = ({ anchor, replaces }) => replaces && el("p.note", {}, `${anchor} seems to have taken the place of ${replaces}. `,
-    admin && ["If so, run this on the server: ", el("code", {}, `radiofix site replace-anchor ${site} ${quoted(replaces)} ${quoted(anchor)}`)]);
   const others = anchors.filter(({ name }) => !changed.has(name));
   const reference = ({ device, n, mean_m: meanM, radius_coverage: held }) => [device, count(n), metres(meanM), percent(held)];
   return [
@@ -55,7 +54,7 @@ function findings({ site, admin, adminLink }, { time, health }, anchors) {
     Object.entries(health.alarms).filter(([key]) => !ofAnchors.has(key)).map(([, text]) => warning(message(text))),
     changed.size > 0 && [
       table(["Anchor", "Change", "Evidence", "Survey again near"], health.anchors.map(change)),
-      health.anchors.map(replacement), row(adminLink("Survey there", "survey")),
+      row(adminLink("Survey there", "survey")),
     ],
     others.length > 0 && more(`${plural(others.length, "anchor")} with no alarm`,
       row(others.slice(0, MOST_LISTED).map(({ name }) => el("code", {}, name)), others.length > MOST_LISTED && note(`and ${count(others.length - MOST_LISTED)} more`))),
@@ -63,6 +62,3 @@ function findings({ site, admin, adminLink }, { time, health }, anchors) {
     health.shadow && note(shadowText(health.shadow.version, health)),
   ];
 }
-
-/** As one word of a shell's command, whatever a sender has called itself. */
-const quoted = (text) => (/^\w[\w:.-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);

@@ -25,13 +25,13 @@ export function canaryButton(models, { version }, start) {
     note("The others keep the champion. The canary ends by itself if it does clearly worse."),
     field("Share of all devices (%)", numberInput("share", 10, { min: 0, max: 100 })),
     field("And these devices", textInput("devices", "", { placeholder: "cart-1, cart-2" })));
-  return models.champion && !models.feeds.details.value.canary && button("Try on some devices", confirm);
+  return models.champion && !models.registry.canary && button("Try on some devices", confirm);
 }
 
 export function canaryCard(context, models, start) {
   const node = el("div");
   watch([models], () => {
-    const { canary } = models.feeds.details.value;
+    const { canary } = models.registry;
     if (!canary) return fill(node);
     const stop = () => ask("Stop the canary?", "Stop", () => start({ kind: "canary" }), note("Every device then gets the champion."));
     const served = [canary.share > 0 && `${percent(canary.share)} of the devices`, canary.devices.length > 0 && plural(canary.devices.length, "named device")];
