@@ -15,6 +15,7 @@ const HINTS = [
   { name: "columns", label: "Columns", placeholder: "x=Easting, y=Northing" },
   { name: "units", label: "Units", placeholder: "cm, ms" },
   { name: "missing", label: "Not heard (values that mean it)", placeholder: "100" },
+  { name: "sheets", label: "Sheets of a workbook", placeholder: "all" },
 ];
 const PREVIEW_COLOUR = "rgb(224 40 79 / 0.6)";
 
@@ -67,7 +68,7 @@ export class Upload {
 
   #order(kind) {
     const listed = ({ control }) => [control.name, control.value.split(",").map((one) => one.trim()).filter(Boolean)];
-    return { kind, upload: this.#current.id, ...Object.fromEntries(this.#current.fields.map(listed)) };
+    return { kind, upload: this.#current.id, ...Object.fromEntries(this.#current.fields.map(listed).filter(([, values]) => values.length)) };
   }
 
   async #preview() {

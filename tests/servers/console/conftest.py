@@ -2,11 +2,20 @@
 
 import io
 import secrets
+import select
+import socket
+import socketserver
+import threading
+from contextlib import suppress
 
 import httpx
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+
+from radiofix.db.connections import opened
+from radiofix.settings import Settings
+from radiofix.store.tokens import Role, create_token
 
 PATIENCE_MS = 180_000  # jobs run at a low priority, so a busy machine starves them
 PHONE = {"viewport": {"width": 360, "height": 720}, "has_touch": True, "is_mobile": True}
@@ -88,10 +97,6 @@ class SiteApi:
             self("PUT", f"plans/{floor}", {"metres_per_px": metres_per_px})
 
     def token(self, role):
-        from radiofix.db.connections import opened
-        from radiofix.settings import Settings
-        from radiofix.store.tokens import Role, create_token
-
         with opened(Settings(self.platform.path)) as database:
             return create_token(database, Role(role), self.name)
 
@@ -119,6 +124,29 @@ def new_site(platform):
 @pytest.fixture
 def site(new_site):
     return new_site()
+
+
+@pytest.fixture
+def network(platform):
+    """A way to the API, at `url`. While `flowing` is cleared its connections stay open and carry nothing."""
+    api = httpx.URL(platform.urls["api"])
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(ConnectionError), socket.create_connection((api.host, api.port)) as far:
+                other_end = {self.request: far, far: self.request}
+                while data := (ready := select.select(list(other_end), [], [])[0][0]).recv(1 << 16):
+                    server.flowing.wait()
+                    other_end[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads, server.flowing = True, threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_address[1]}"
+        server.flowing.set()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.flowing.set()
+        server.shutdown()
 
 
 @pytest.fixture(scope="module")  # Playwright's event loop must not outlast the file: other tests start their own
@@ -157,8 +185,8 @@ def new_tab(browser):
 def console(new_tab, platform):
     """console(site, "live") is that page, signed in as an admin unless it is given another token."""
 
-    def open_page(site, page, token=None, **options):
-        tab = new_tab(f"{platform.urls['api']}/#/{site.name}/{page}", **options)
+    def open_page(site, page, token=None, through=None, **options):
+        tab = new_tab(f"{through or platform.urls['api']}/#/{site.name}/{page}", **options)
         tab.sign_in(token or platform.token)
         return tab
 

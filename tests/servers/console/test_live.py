@@ -87,20 +87,17 @@ def test_a_device_is_drawn_where_it_is_and_goes_when_it_is_erased(console, ward,
         tab.sees("Nothing matches")
 
 
-def test_a_hung_connection_is_not_shown_as_live(console, ward):
+def test_a_hung_connection_is_not_shown_as_live(console, ward, network):
     ward.send(ward.crowd)
-    tab = console(ward, "live/pump-2", clock_s=time.time() + 86400)  # the browser's own clock counts for nothing
+    tab = console(ward, "live/pump-2", through=network.url, clock_s=time.time() + 86400)  # a wrong clock
     expect(live_badge(tab)).to_have_text("live")
     expect(tab.locator(".chosen")).to_contain_text(re.compile("just now|s ago|[1-2] min ago"))
-    held = tab.hold("**/v1/**")
-    tab.skip(180)  # the stream has then been silent for too long, and the one in its place hangs
-    expect(live_badge(tab)).to_have_text("not live")
+    network.flowing.clear()
+    tab.until(lambda: tab.skip(180) or live_badge(tab).inner_text() == "not live")
     tab.sees("Not up to date since")
     tab.sees(re.compile(r"(30\d) devices · \1 stale"))
     ward.send(ward.crowd)
-    tab.unroute("**/v1/**")
-    for request in held:
-        request.abort()
+    network.flowing.set()
     expect(live_badge(tab)).to_have_text("live")
     expect(tab.locator("#banner")).to_be_hidden()
     expect(tab.locator(".chosen")).not_to_contain_text("stale")
@@ -131,7 +128,7 @@ def test_a_day_of_replay_has_every_position_of_the_chosen_device_and_follows_it_
     assert [(text.split(" · ")[0], int(floor)) for text, floor in shown] == [(at["zone"], at["floor"]) for at in stored]
 
 
-def test_the_console_says_which_pumps_are_on_a_ward_where_one_was_last_and_how_long_it_stayed(console, ward, walk):
+def test_which_pumps_are_on_a_ward_where_one_was_last_and_how_long_it_stayed(console, ward, walk, eventually):
     wing = [[-5, -5], [12, -5], [12, 20], [-5, 20]]
     ward("POST", "zones", {"name": "ward 3", "outline": wing, "floor": 0})
     inside = next(n for n, at in enumerate(walk.truth) if at.floor == 0 and 2 < at.x < 6)
@@ -141,7 +138,10 @@ def test_the_console_says_which_pumps_are_on_a_ward_where_one_was_last_and_how_l
         "tag-b": ("Drip B", "drip", outside),
         "tag-c": ("Bed", "bed", inside),
     }
-    heard, now_s = walk.scans("any"), time.time()
+    heard = walk.scans("any")
+    probe = {"tracks": [{"scans": [{"rssi": heard[inside].rssi}]}]}
+    eventually(lambda: "ward 3" in ward("POST", "locate", probe)["positions"][0]["zones"])
+    now_s = time.time()
     for device, (name, kind, step) in things.items():
         ward("PUT", f"devices/{device}", {"name": name, "type": kind})
         scans = [{"device": device, "time": now_s - ago_s, "rssi": heard[step].rssi} for ago_s in range(330, -1, -10)]

@@ -15,8 +15,11 @@ def test_signing_out_in_one_tab_ends_the_others_and_the_next_person_starts_afres
     expect(first.get_by_text("live", exact=True)).to_be_visible()
     assert token not in first.evaluate("JSON.stringify([document.cookie, location, localStorage, sessionStorage])")
     second = new_tab(first.url, beside=first)
-    with first.expect_event("requestfailed", lambda request: "/stream" in request.url):
-        second.press("Sign out")
+    ended = []
+    for ending in ("requestfinished", "requestfailed"):  # by the server, or by the page
+        first.on(ending, lambda request: ended.append(request.url))
+    second.press("Sign out")
+    first.until(lambda: any("/stream" in url for url in ended))
     first.sees("The session has ended")
     assert not first.context.cookies() and site.name not in first.url + second.url
 
@@ -49,7 +52,7 @@ def test_a_reader_is_offered_no_change_and_is_signed_out_with_the_token(console,
     }.items():
         tab.visit(name)
         tab.sees(shown)
-        expect(tab.locator("main").locator("a, button, label").filter(has_text=changes)).to_have_count(0)
+        expect(tab.locator("main").locator("a, button, label").filter(has_text=changes, visible=True)).to_have_count(0)
     with opened(Settings(platform.path)) as database:
         revoke_token(database, grant.id)
     tab.sees("The session has ended")
