@@ -44,7 +44,6 @@ export function evidenceCard(context, models, start) {
 }
 
 async function showComparison(context, models, version, show) {
-  if (!models.registry.dataset) return show(note("The site has no survey to measure its error on. A few points tapped in Survey would give one."));
   const read = () => context.api.get(`models/${version}/comparison`);
   show(el("progress", { "aria-label": "Progress" }));
   let { comparison, current } = await read();
@@ -63,7 +62,9 @@ function sections(context, details, { version, champion, reasons, cell_m: cellM 
   const sides = [[version, "ours"], [champion, "theirs"]].filter(([side]) => side).map(([side, tone]) => ({ ...side, tone, name: `Version ${side.version}` }));
   const rows = Object.entries(FIGURES).filter(([key]) => key in version.metrics)
     .map(([key, { name, format }]) => [name, ...sides.map((side) => format(side.metrics[key]))]);
-  const figures = rows.length > 0 && stack(el("h3", {}, "On tracks that training never saw"), table(["", ...sides.map((side) => side.name)], rows));
+  const figures = version.metrics.n
+    ? stack(el("h3", {}, "On tracks that training never saw"), table(["", ...sides.map((side) => side.name)], rows))
+    : note("The site has no surveyed tracks to measure its error on. Tapping some points in Survey would give it those.");
   const hasErrors = sides.every((side) => side.percentiles_m.length > 0);
   return [reasons.length > 0 && gate(reasons), el("div.columns", {}, figures, hasErrors && errorChart(sides)), hasErrors && errorMaps(context, details, sides, cellM)];
 }
