@@ -25,6 +25,7 @@ from radiofix.serving.bundles import install_bundled_sites
 from radiofix.serving.monitoring import log
 from radiofix.serving.registries import FolderRegistry, MlflowRegistry, Registry
 from radiofix.settings import Settings
+from radiofix.store.journal import stored_journal
 from radiofix.store.sites import all_sites
 from radiofix.types.scans import ModelVersion
 from radiofix.types.sites import Site
@@ -167,10 +168,15 @@ class Champions:
         else:
             self._gone.add(site.name)
         copy = serving.model.version if serving else self._copies.champion(site.name)
-        if copy and not (serving and serving.is_current(site, copy)):
+        if copy and not serving and not self._has_had_champion(site.name):
+            self._copies.forget(site.name)  # of an earlier site of this name, which was removed while we were down
+        elif copy and not (serving and serving.is_current(site, copy)):
             self._gone.add(site.name)
             if loaded := self._try_loading(self._copies, site, copy):
                 self._serve(loaded)
+
+    def _has_had_champion(self, site: str) -> bool:
+        return any(decision.promoted for decision in stored_journal(self._settings, site).decisions)
 
     def _follow_canary(self, site: Site) -> None:
         if site.canary is None:
@@ -231,8 +237,12 @@ class Champions:
         return Champion(site.name, ModelVersion(locator.card.method, version), locator, site.successors, site.zones)
 
     def _watch(self) -> None:
-        self.refresh()
-        self.ready = True
-        self._refreshed.set()
-        while not self._stopping.wait(POLL_S):
-            self.refresh()
+        while True:
+            try:
+                self.refresh()
+            except Exception:
+                log.exception("The served versions could not be brought up to date")
+            self.ready = True
+            self._refreshed.set()
+            if self._stopping.wait(POLL_S):
+                return

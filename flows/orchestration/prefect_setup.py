@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 
 def flow(
-    name: str, flow_run_name: str | None = None, persist_result: bool = False
+    name: str, flow_run_name: str | None = None, **options: Any
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Inside a Prefect run, ours or a caller's, the function is a subflow. Outside, it is a run on our server.
 
@@ -37,7 +37,7 @@ def flow(
             import prefect
             from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
-            as_flow = prefect.flow(name=name, flow_run_name=run_name, persist_result=persist_result)(function)
+            as_flow = prefect.flow(name=name, flow_run_name=run_name, **{"persist_result": False, **options})(function)
             if in_prefect_run():
                 return as_flow(*args, **kwargs)
             ours = {PREFECT_API_URL: prefect_url(settings), PREFECT_API_AUTH_STRING: prefect_sign_in(settings)}

@@ -64,7 +64,5 @@ def end_with_runs(*_: object) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, end_with_runs)
-    # Its runs inherit both: a low priority, and one core left to the API.
-    os.nice(10)
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) - 1)))
+    os.nice(10)  # its runs inherit this, so the API comes first
     asyncio.run(work(*sys.argv[1:]))

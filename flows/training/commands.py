@@ -14,6 +14,7 @@ from radiofix.flows.arguments import (
     MorePaths,
     NoPromote,
     PresetOption,
+    Sheets,
     Units,
     VersionNumber,
     check_inputs,
@@ -42,12 +43,13 @@ def train(
     column: Columns = None,
     missing: Missing = None,
     unit: Units = None,
+    sheet: Sheets = None,
     as_json: AsJson = False,
 ) -> None:
     """Ingest any PATHs, train on the site's surveys or anchors, and promote the model if the gate passes."""
     check_inputs(site, paths)
     changes, paper = parse_pairs(pairs or ()), preset is not None
-    hints = parse_hints(column, missing, unit)
+    hints = parse_hints(column, missing, unit, sheet)
     from radiofix.models.methods import DEFAULT_METHOD, method_options
 
     if model or not changes.keys() <= {"seed", "height_m"}:  # the site decides whose setting the height is

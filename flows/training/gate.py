@@ -97,7 +97,7 @@ def _beside_champion(
             findings.append(Finding(False, f"It learned from {new_count} of the tracks that are now excluded."))
         return findings
     outdated = f"Version {old.version} learned from {old_count} of the tracks that are now excluded"
-    if (new.model, new.settings) == (old.model, old.settings):
+    if new.model == old.model and old.settings.items() <= new.settings.items():  # a method may have gained a setting
         return [Finding(True, f"{outdated}, and this is the same method and settings without them.")]
     findings = list(compare_models(ours.side(), theirs.side(), weights, OUTDATED_ALLOWANCE))
     return [Finding(True, f"{outdated}, so it need not be beaten."), *findings]

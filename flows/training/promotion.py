@@ -29,10 +29,12 @@ def promote(
 
 def offer(registry: Registry, version: int, wanted: bool = True, who: str | None = None) -> Decision:
     """What follows training. A version that is not promoted becomes the challenger."""
+    from radiofix.flows.training.recipes import made_from, recipe_of  # `models` and `journal` need none of that
+
     with registry.lock():
         _, rolled_back = journal_of(registry).replay()
-        recipes = {found.version: found.recipe for found in registry.versions()}
-        twin = next((other for other in rolled_back if recipes.get(other) == recipes[version]), None)
+        twins = made_from(registry, recipe_of(registry, registry.version(version))) if rolled_back else []
+        twin = next((other for other in twins if other in rolled_back), None)
         action: Action
         if not wanted:
             action, reason = "held", "It was registered without being put forward."

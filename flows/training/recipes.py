@@ -42,3 +42,21 @@ def recipe_of(registry: Registry, version: Version) -> Recipe:
     if not version.recipe:
         raise RefusedError(f"Version {version.version} was not trained by radiofix, so its settings are not known.")
     return msgspec.json.decode(registry.read_text(version.run_id, RECIPE_FILE), type=Recipe)
+
+
+def made_from(registry: Registry, recipe: Recipe) -> list[int]:
+    """The versions with this recipe, oldest first."""
+    return [
+        version.version
+        for version in registry.versions()
+        if version.recipe == recipe.digest or _lacks_only_newer_settings(registry, version, recipe)
+    ]
+
+
+def _lacks_only_newer_settings(registry: Registry, version: Version, recipe: Recipe) -> bool:
+    """A release that gives a method another setting must not retrain every site, or forget what was rolled back."""
+    is_alike = version.recipe and (version.model, version.dataset) == (recipe.method, recipe.dataset)
+    if not (is_alike and version.settings.keys() < recipe.settings.keys()):
+        return False
+    stored = recipe_of(registry, version)
+    return msgspec.structs.replace(stored, settings=msgspec.structs.asdict(stored.options)).digest == recipe.digest

@@ -51,7 +51,6 @@ def code_version() -> str:
 def log_inputs(registry: Registry, run: Run, dataset: Dataset, recipe: Recipe) -> None:
     settings, site = registry.settings, registry.site
     run.log_parameters({"method": recipe.method, **recipe.settings})
-    run.log_text(msgspec.json.encode(recipe).decode(), RECIPE_FILE)
     if not dataset.tracks:
         return
     run.log_dataset(site, dataset.hash, manifest_path(settings, site, dataset.hash))
@@ -73,6 +72,7 @@ def evaluate(run: Run, title: str, fitted: Fitted, splits: Splits) -> Metrics:
 
 
 def register(registry: Registry, run: Run, fitted: Fitted, recipe: Recipe, surveys: Sequence[str] = ()) -> int:
+    run.log_text(msgspec.json.encode(recipe).decode(), RECIPE_FILE)
     model = fitted.folder.with_name("model")
     save_pyfunc(fitted.folder, model)
     tags = {

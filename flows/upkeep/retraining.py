@@ -9,7 +9,7 @@ from radiofix.flows.orchestration.prefect_setup import flow, step
 from radiofix.flows.orchestration.reporting import reporting
 from radiofix.flows.training import promotion
 from radiofix.flows.training.flow import Trainer, training_alone
-from radiofix.flows.training.recipes import recipe_of
+from radiofix.flows.training.recipes import made_from, recipe_of
 from radiofix.flows.training.registry import Registry
 from radiofix.models.catalogue import FROM_ANCHORS
 from radiofix.models.methods import method_options
@@ -78,7 +78,7 @@ def _retrain(site: str, method: str | None, changes: dict[str, str], who: str) -
     method, base = _starting_point(trainer, method)
     trainer.follow_drift()
     recipe = trainer.recipe(method, method_options(method, {**base, **changes}))
-    made = [version.version for version in registry.versions() if version.recipe == recipe.digest]
+    made = made_from(registry, recipe)
     if not made:
         trained = trainer.offer(trainer.train(method, recipe.options), who=who)
         return Retrained(True, trained.version, trained.promoted, trained.reason, trained.notes)

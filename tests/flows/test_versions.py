@@ -1,7 +1,11 @@
 """Versions from training to removal, through the flows that other programs call and on real MLflow."""
 
 import os
+import shutil
+import tempfile
+import threading
 import zipfile
+from pathlib import Path
 
 import mlflow.pyfunc
 import msgspec
@@ -242,3 +246,31 @@ def test_the_flows_leave_the_callers_settings_alone(site, monkeypatch):
     before = dict(os.environ), mlflow.get_tracking_uri(), mlflow.get_registry_uri()
     assert api.retrain(site.site, settings={"k": 2}).trained
     assert (dict(os.environ), mlflow.get_tracking_uri(), mlflow.get_registry_uri()) == before
+
+
+def test_a_version_from_before_a_setting_existed_still_counts_as_the_same(site):
+    trainer, options = Trainer.for_site(site.site), method_options("wknn", {"k": 2})
+    recipe = trainer.recipe("wknn", options)
+    older = msgspec.structs.replace(
+        recipe, settings={key: value for key, value in recipe.settings.items() if key != "average"}
+    )
+    with site.run("wknn") as run, tempfile.TemporaryDirectory() as scratch:
+        trainer.register(run, trainer.fit("wknn", options, Path(scratch)), older)
+    promotion.promote(site, 2, force=True)
+    assert api.retrain(site.site).reason == "Nothing has changed since version 2 was trained."
+    promotion.rollback(site)
+    assert "version 2, which was rolled back" in api.train(site.site, model="wknn", settings={"k": 2}).reason
+
+
+def test_the_api_is_not_ready_until_its_champions_have_loaded(site, home, monkeypatch, eventually):
+    registry, answering = MlflowRegistry(home), threading.Event()
+    monkeypatch.setattr(registry, "champions", lambda ask=registry.champions: answering.wait() and ask())
+    monkeypatch.setattr("radiofix.serving.champions.PATIENCE_S", 0)
+    shutil.rmtree(home.home / "served", ignore_errors=True)
+    champions = Champions(home, registry)
+    champions.start()
+    assert (champions.ready, champions.get(site.site)) == (False, None)
+    answering.set()
+    eventually(lambda: champions.ready)
+    assert champions.get(site.site).model.version == 1
+    champions.stop()

@@ -77,7 +77,7 @@ def test_the_run_is_in_mlflow_and_prefect_behind_the_password(platform, office):
     assert run.inputs.dataset_inputs[0].dataset.digest == version.tags["dataset"]
     artifacts = Path(office["report"]).parent
     assert list(artifacts.glob("checks/*/data-docs/index.html"))
-    assert {path.name for path in artifacts.glob("model/data/*/*")} == {"model.onnx", "model.json"}
+    assert {path.name for path in artifacts.glob("model/data/*/*")} == {"model.onnx", "encoder.onnx", "model.json"}
 
     flow_runs = f"{platform.urls['prefect']}/api/flow_runs/filter"
     states = {run["name"]: run["state_type"] for run in httpx.post(flow_runs, auth=platform.sign_in).json()}
