@@ -60,9 +60,9 @@ class Model:
     def tracks(self, path: str) -> Tracks:
         return to_tracks(readings(path), self.locator.card.bin_s)[0]
 
-    def judge(self, on: str | Tracks) -> Metrics:
+    def judge(self, on: str | Tracks, hindsight: bool = False) -> Metrics:
         tracks = self.tracks(on) if isinstance(on, str) else on
-        return measure(self.locator.follow(tracks), tracks)
+        return measure(self.locator.follow(tracks, hindsight=hindsight), tracks)
 
 
 def train(on: str | Splits, method: str, paper: bool = False, **changes: object) -> Model:

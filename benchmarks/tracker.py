@@ -1,10 +1,11 @@
 """The tracker's figures in docs/tracker.md. Run `python benchmarks/tracker.py PART [SURVEY...]`.
 
-accuracy   three seeds: error, radius coverage, anchors gone, another device's gain, time and memory
+accuracy   three seeds: error and radius, with steps, wrong steps, hindsight, anchors gone and another device's gain
 rivals     the other methods, likewise for one seed; `validation_m` and `gate_m` show how the splits rank them
 ablation   one change at a time, judged on the held-out parts of the training survey alone
 singles    a survey of walks with its order thrown away
 warehouse  the simulated warehouse, scored by aisle
+campus     simulated campuses of 1 and 10 buildings: memory, error, and the cost of a scan beside the mall's
 """
 
 import resource
@@ -20,14 +21,20 @@ from surveys import Model, report, splits, train
 from radiofix.flows.datasets.manifests import Splits
 from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.readers import read_survey
-from radiofix.models.tracks import Tracks
+from radiofix.flows.training.choice import better_method
+from radiofix.models.readings import Readings
+from radiofix.models.tracks import Place, Tracks
+from radiofix.simulation.campus import Campus
 from radiofix.simulation.recording import Recording
 from radiofix.simulation.warehouse import FORKLIFT_M_S, pallet_tag, warehouse_radio, warehouse_trip
+from radiofix.types.binning import is_heard
 
 JUDGED_ON = {
     "wifi220/train": ["wifi220/val"],
     "wifine/train": ["wifine/val"],
     "tetam/set_1": ["tetam/tracks", "tetam/set_2"],
+    "mall/train": ["mall/val"],
+    "uji/trainingData.csv": ["uji/validationData.csv"],
 }
 ABLATIONS: dict[str, dict[str, object]] = {
     "none": {},
@@ -40,25 +47,49 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "one scan": {"window": 1},
 }
 STANDING_ABLATIONS: dict[str, dict[str, object]] = {"none": {}, "the network alone": {"matching": 0}}
-ABLATION_EPOCHS, GONE_DRAWS, SERVED_BATCH = 14, 5, 24
+ABLATION_EPOCHS, GONE_DRAWS, SERVED_BATCH = 14, 3, 24
 
 
 def without_anchors(tracks: Tracks, share: float, seed: int) -> Tracks:
     count = len(tracks.anchors)
     kept = np.random.default_rng(seed).permutation(count) >= round(share * count)
-    return tracks.with_rssi(tracks.rssi_dbm * kept)
+    return replace(tracks, readings=tracks.readings.where(kept[tracks.readings.anchor]))
 
 
 def shifted(tracks: Tracks, by_db: float) -> Tracks:
     """A reading that falls to -100 dBm is no longer heard."""
-    moved_dbm = tracks.rssi_dbm + by_db
-    return tracks.with_rssi(moved_dbm * ((tracks.rssi_dbm < 0) & (moved_dbm > -100)))
+    readings = replace(tracks.readings, rssi_dbm=tracks.readings.rssi_dbm + by_db)
+    return replace(tracks, readings=readings.where(is_heard(readings.rssi_dbm)))
+
+
+def with_wrong_steps(tracks: Tracks, moved_m: np.ndarray) -> dict[str, Tracks]:
+    random, step_m = np.random.default_rng(0), moved_m @ [1, 1j]
+    factors = {
+        "compass_30_degrees_off": np.exp(1j * np.radians(30)),
+        "turned_at_random_for_each_walk": np.exp(2j * np.pi * random.random(len(tracks)))[tracks.first],
+        "turned_at_random_for_each_scan": np.exp(2j * np.pi * random.random(len(tracks))),
+        "all_zero": 0,
+    }
+    return {name: replace(tracks, moved_m=(step_m * by)[:, None].view(float)) for name, by in factors.items()}
 
 
 def figures(model: Model, path: str, stressed: bool) -> dict[str, object]:
-    tracks = model.tracks(path).with_anchors(model.locator.card.anchors)
+    given = model.tracks(path).with_anchors(model.locator.card.anchors)
+    tracks = replace(given, moved_m=None)
     metrics = model.judge(tracks)
     found = {name: getattr(metrics, name) for name in ("mean_m", "p95_m", "radius_coverage", "floor_accuracy")}
+    hindsight = model.judge(given, hindsight=True)
+    found |= {"hindsight_m": hindsight.error, "hindsight_coverage": hindsight.radius_coverage}
+    if given.moved_m is not None:
+        stepped = model.judge(given)
+        found |= {"steps_m": stepped.error, "steps_coverage": stepped.radius_coverage}
+        found |= {
+            f"{name}_m": model.judge(wrong).error for name, wrong in with_wrong_steps(given, given.moved_m).items()
+        }
+    if tracks.readings.age_s is not None:
+        ages = {"no_ages_m": None, "shuffled_ages_m": np.random.default_rng(0).permutation(tracks.readings.age_s)}
+        for name, age_s in ages.items():
+            found[name] = model.judge(replace(tracks, readings=replace(tracks.readings, age_s=age_s))).error
     if stressed:
         gone_m = [model.judge(without_anchors(tracks, 0.2, seed)).error for seed in range(GONE_DRAWS)]
         found |= {"gone_m": float(np.mean(gone_m))}
@@ -70,25 +101,32 @@ def held_out(model: Model, data: Splits) -> dict[str, float]:
     return {"validation_m": model.validation.error, "gate_m": model.judge(data.gate).error}
 
 
-def window_us(model: Model, tracks: Tracks) -> float:
-    """The graph's CPU time for one window, in a batch like a busy server's."""
-    locator, rows, times_s = model.locator, np.arange(len(tracks))[-SERVED_BATCH:], []
-    feed = locator.feed(tracks.with_anchors(locator.card.anchors).rssi_dbm, tracks.time_s, tracks.first[rows], rows)
+def scan_us(model: Model, tracks: Tracks) -> float:
+    """The CPU time to encode and locate a new scan by radio, in a batch like a busy server's."""
+    tracks = tracks.take(np.arange(len(tracks))[-10 * SERVED_BATCH :]).with_anchors(model.locator.card.anchors)
+    locator, rows, times_s = model.locator, np.arange(len(tracks))[::10], []
+    codes, new, first = locator.codes(tracks.readings), tracks.readings.take(rows), tracks.first[rows]
     for _ in range(50):
         started_s = time.process_time()
-        locator.run(feed)
+        codes[rows] = locator.codes(new)
+        locator.estimate(codes, tracks.time_s, first, rows)
         times_s.append(time.process_time() - started_s)
     return 1e6 * float(np.median(times_s)) / len(rows)
 
 
+def peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
 def assess(survey: str, method: str, seed: int) -> None:
     model = train(survey, method, seed=seed)
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    costs = {"cpu_s": model.cpu_s, "wall_s": model.wall_s, "peak_gb": peak_gb}
-    costs |= {"window_us": window_us(model, splits(survey).gate)}
+    costs = {"cpu_s": model.cpu_s, "wall_s": model.wall_s, "peak_gb": peak_gb()}
+    costs |= {"scan_us": scan_us(model, splits(survey).gate)}
     report(survey, method=method, seed=seed, **costs, **held_out(model, splits(survey)))
+    if method == "tracker" and seed == 0:
+        report(survey, chosen=better_method(model.validation, splits(survey)) or method)
     for path in JUDGED_ON[survey]:
-        stressed = method in ("tracker", "tcn")
+        stressed = method in ("tracker", "tcn") and seed == 0
         report(path, method=method, seed=seed, **figures(model, path, stressed))
 
 
@@ -98,7 +136,7 @@ def accuracy(survey: str) -> None:
 
 
 def rivals(survey: str) -> None:
-    for method in "wknn", "srl-knn", "tcn", *(["cnn1d"] if splits(survey).train.standing.all() else []):
+    for method in "wknn", "srl-knn", "grid", "tcn":
         assess(survey, method, 0)
 
 
@@ -144,11 +182,38 @@ def warehouse() -> None:
             report(f"simulated {name}", method=method, **found)
 
 
+def surveyed(campus: Campus) -> Splits:
+    """Ten walks on each floor. They skip the files, whose reading other benchmarks measure."""
+    anchors: dict[str, int] = {}
+    places: dict[Place, int] = {}
+    readings, time_s, truth = [], [], []
+    for walk in campus.walks(10, np.random.default_rng(0)):
+        numbers = np.array([anchors.setdefault(anchor.id, len(anchors)) for anchor in walk.radio.anchors], np.int32)
+        readings.append(Readings.of_dense(walk.rssi_dbm).renumbered(numbers))
+        time_s.append(walk.time_s)
+        truth += walk.truth
+    place = np.array([places.setdefault(Place(at.floor, None, at.building), len(places)) for at in truth])
+    track, xyz_m = np.arange(len(time_s)).repeat(len(time_s[0])), np.array([[at.x, at.y, at.z] for at in truth])
+    tracks = Tracks(tuple(anchors), tuple(places), Readings.join(readings), np.hstack(time_s), track, xyz_m, place)
+    return Splits(tracks.take(track % 10 > 1), tracks.take(track % 10 == 1), tracks.take(track % 10 == 0), 1.0)
+
+
+def campus() -> None:
+    mall = train("mall/train", "tracker")
+    for buildings in 1, 10:
+        data = surveyed(Campus(buildings))
+        model = train(data, "tracker")
+        costs = {"cpu_s": model.cpu_s, "peak_gb": peak_gb(), "scan_us": scan_us(model, data.gate)}
+        costs |= {"mall_scan_us": scan_us(mall, splits("mall/train").gate)}
+        sizes = {"anchors": len(model.locator.card.anchors), "readings_a_scan": float(data.gate.readings.counts.mean())}
+        report(f"simulated campus of {buildings}", **sizes, **costs, **model.judge(data.gate).known())
+
+
 if __name__ == "__main__":
     part, *surveys = sys.argv[1:] or ["--help"]
     parts = {"accuracy": accuracy, "rivals": rivals, "ablation": ablation, "singles": singles}
-    if part == "warehouse":
-        warehouse()
+    if part in ("warehouse", "campus"):
+        {"warehouse": warehouse, "campus": campus}[part]()
     elif part in parts:
         for name in surveys or JUDGED_ON:
             parts[part](name)
