@@ -32,6 +32,7 @@ TERMS = {
     "density of the survey": 0.0,
     "how much is heard in the cell": -4.0,
 }
+TYPICAL_TERM = 0.4
 CODE = 5  # x, y, z, spread and storey; the places' probabilities follow
 
 
@@ -43,12 +44,12 @@ class Scorer(nn.Module):
         self.cell_m = cell_m
         self.weight = nn.Parameter(torch.tensor(list(TERMS.values())))
         self.sharpening = nn.Parameter(torch.tensor(0.2))  # how much surer more readings make it
-        self.spread = nn.Parameter(torch.tensor([0.0, 1.0, 0.0, 0.0, 0.0]))
+        self.spread = nn.Parameter(torch.zeros(len(TERMS) + 3))
 
     def forward(self, terms: Tensor, cells: Tensor, amount: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Terms [N, T, C], cells [N, 5, C] (x, y, z, storey, and 0 or -1000 for padding), and the log of how much was
         heard [N, 1]. Gives the cells' log-probabilities, the position, its spread and its storey."""
-        score = (self.weight @ terms) * (self.sharpening * amount).exp() + cells[:, 4]
+        score = (self.weight @ terms) * (self.sharpening * amount).clamp(-2, 2).exp() + cells[:, 4]
         log_probability = score.log_softmax(1).clamp(min=-25)
         probability = log_probability.exp()
         # A tile lies on one storey. Storeys may have different frames, so only the likeliest is averaged.
@@ -58,9 +59,9 @@ class Scorer(nn.Module):
         share = probability * (cells[:, 3] == storey)
         xyz_m, spread_m = geometric_median(share / share.sum(1, keepdim=True), cells[:, :3], self.cell_m)
         # Off the surveyed ground, the best cell stands out as much as anywhere, but fits worse.
-        fit = (terms[:, [0, 9]] @ probability[:, :, None])[:, :, 0]
-        signs = torch.cat([torch.ones_like(amount), spread_m.log()[:, None], fit, amount], 1)
-        return log_probability, xyz_m, (signs.detach() @ self.spread).exp(), storey
+        spread_m, fit = spread_m.detach(), (terms @ probability.detach()[:, :, None])[:, :, 0] - TYPICAL_TERM
+        signs = torch.cat([fit, amount, torch.ones_like(amount), (spread_m[:, None] / self.cell_m).log()], 1)
+        return log_probability, xyz_m, spread_m * (signs @ self.spread).clamp(-2, 2).exp(), storey
 
 
 class GridEncoder(Encoder):

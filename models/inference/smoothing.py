@@ -2,11 +2,12 @@
 
 A method's position for one scan is called a fix. The fixes around a scan are carried to its time along the steps and
 averaged by generalised least squares, which allows for their errors being much alike from one scan to the next. Steps
-may be wrong, so that is done for each error that the compass may have, and for steps that mean nothing. The answers are
-weighted by how well each explains the fixes. Points in the plane are complex numbers here.
+may be wrong, so that is done for each error that compass and stride may have, and for steps that mean nothing. The
+answers are weighted by how well each explains the fixes. Points in the plane are complex numbers here.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import msgspec
 import numpy as np
@@ -15,15 +16,18 @@ from radiofix.models.inference.estimates import Estimates
 
 SCANS, SPAN_S = 15, 90.0  # at most this many fixes on each side of a scan, within this time of it
 TURNS = np.exp(2j * np.pi * np.arange(24) / 24)  # by which a compass may be off
+STRIDES, STRIDE_PRIOR = np.array([0.35, 0.7, 1.0, 1.4]), np.array([0.01, 0.03, 0.92, 0.04])  # against the survey's
+GAINS = np.outer(STRIDES, TURNS).ravel()
 COMPASS_RAD = 0.15  # the deviation of a good compass
 # The chances of a good compass, of one that points anywhere, and of steps that mean nothing.
-PRIOR = 0.8, 0.1, 0.1
-PRIOR_IF_UNMEASURED = 0.45, 0.4, 0.15  # where the survey had no steps, y may not point north
+PRIOR = 0.85, 0.13, 0.02
+PRIOR_IF_UNMEASURED = 0.45, 0.5, 0.05  # where the survey had no steps, y may not point north
 FASTEST_M_S = 10.0  # a faster step is a fault
 STANDING_M_S = 0.1  # steps slower than this say nothing, as the device may be on an escalator or a trolley
-SWERVE = 0.6  # this share of the squared change between two steps counts as their error
+STRAIGHT, STRAIGHTNESS = 0.4, 2.0  # a walker's turns have a greater mean cosine; log-odds lost for each unit short
+SWERVE = 0.3  # this share of the squared change between two steps counts as their error
 MOVE_COST = 6.0  # without steps, hindsight discounts a fix by this times the squared distance that may lie between
-EVIDENCE = 0.7  # the share of the log-likelihood that is believed, since the errors are only roughly as modelled
+EVIDENCE = 0.6  # the share of the log-likelihood that is believed, since the errors are only roughly as modelled
 TURNING_S = 8.0  # a walker keeps a direction for about this long
 PLACE_S = 3.0  # in hindsight, the probabilities of floor and zone are averaged over about this long each way
 TAIL = 4.0  # errors have the tails of Student's t, so one wild fix does not decide between the answers
@@ -134,20 +138,34 @@ def _combined(fixes: Neighbours, settings: Smoothing, hindsight: bool) -> tuple[
     # Without steps, the method has already made what it can of the earlier scans. Later ones are simply averaged in.
     nearness = fixes.usable / (error_m**2 + MOVE_COST * free_m2(np.abs(seen_s))) ** 2
     unstepped_m = (nearness * offset_m).sum(axis=1) / nearness.sum(axis=1) if hindsight else np.zeros_like(own_m)
-    shift_m = np.column_stack([stepped.position_m(TURNS), unstepped_m])
-    variance_m2 = np.column_stack([1 / stepped.precision.repeat(len(TURNS), axis=1), error_m[:, own] ** 2])
+    shift_m = np.column_stack([stepped.position_m(GAINS), unstepped_m])
+    variance_m2 = np.column_stack([1 / stepped.precision.repeat(len(GAINS), axis=1), error_m[:, own] ** 2])
 
-    log_likelihood = np.hstack([stepped.log_likelihood(settings.following * TURNS), free.log_likelihood(no_gain)])
-    good, anywhere, meaningless = PRIOR if settings.steps_measured else PRIOR_IF_UNMEASURED
-    near_north = np.exp(-0.5 * (np.angle(TURNS) / COMPASS_RAD) ** 2)
-    prior = np.append(good * near_north / near_north.sum() + anywhere / len(TURNS), meaningless)
+    log_likelihood = np.hstack([stepped.log_likelihood(settings.following * GAINS), free.log_likelihood(no_gain)])
+    prior = _prior(*PRIOR if settings.steps_measured else PRIOR_IF_UNMEASURED)
     weight = prior * np.exp(EVIDENCE * (log_likelihood - log_likelihood.max(axis=1, keepdims=True)))
-    weight[~(_stepping(fixes) & fixes.usable).any(axis=1)] = np.arange(len(prior)) == len(TURNS)
+    weight[:, :-1] *= _steadiness(fixes)[:, None]
+    weight[~(_stepping(fixes) & fixes.usable).any(axis=1)] = np.arange(len(prior)) == len(GAINS)
     weight /= weight.sum(axis=1, keepdims=True)
     mean_m = (weight * shift_m).sum(axis=1)
     spread_m2 = (weight * (variance_m2 + np.abs(shift_m - mean_m[:, None]) ** 2)).sum(axis=1)
     # On held-out walks, the error falls by about half as much as this model expects.
     return own_m + mean_m, own_radius_m * (spread_m2 / error_m[:, own] ** 2) ** 0.25
+
+
+@cache
+def _prior(good: float, anywhere: float, meaningless: float) -> np.ndarray:
+    """For each of `GAINS`, and then for steps that mean nothing."""
+    near_north = np.exp(-0.5 * (np.angle(TURNS) / COMPASS_RAD) ** 2)
+    return np.append(np.outer(STRIDE_PRIOR, good * near_north / near_north.sum() + anywhere / len(TURNS)), meaningless)
+
+
+def _steadiness(fixes: Neighbours) -> np.ndarray:
+    """[B] 1 if the steps keep their direction as a walker's do, and near 0 if each points anywhere."""
+    step_m = np.nan_to_num(fixes.step_m)
+    turn = step_m[:, 1:] * step_m[:, :-1].conj()
+    straight, pairs = (turn.real / np.abs(turn).clip(1e-9)).sum(axis=1), np.count_nonzero(turn, axis=1)
+    return np.exp(STRAIGHTNESS * np.minimum(straight - STRAIGHT * pairs, 0))
 
 
 def _stepping(fixes: Neighbours) -> np.ndarray:

@@ -24,10 +24,10 @@ from radiofix.progress import progress
 from radiofix.types.binning import is_heard
 
 PAPER: dict[str, object] = {}
-FOLDS, TRIAL_SCANS = 8, 4_000  # trial maps each leave out one fold, until about this many scans have been left out
+FOLDS, TRIAL_SCANS = 8, 5_000  # trial maps each leave out one fold, until about this many scans have been left out
 TRACK_SCANS = 60  # of each track that is left out, so that a few long ones do not decide
 OTHER_DEVICES = 0.4  # the share of those tracks that is heard as another device on another day would hear it
-SURPRISE_WEIGHT, PULL = 0.3, 0.2  # beside the error: of the true cell's log-probability, and back to the first weights
+SURPRISE_WEIGHT, PULL = 0.03, 0.4  # beside the error: of the true cell's log-probability, and back to the first weights
 
 
 class Options(MethodOptions, frozen=True, kw_only=True):
@@ -107,7 +107,7 @@ def _fit_scorer(scorer: Scorer, trial: Trial) -> None:
     apart = (cells[:, :2] - true_m[:, :, None]).square().sum(1) / scorer.cell_m**2
     label = (-apart.clamp(max=50)).exp() * (cells[:, 3] == true_storey) * (cells[:, 4] == 0)
     label = label / label.sum(1, keepdim=True).clamp(min=0.1)  # a scan whose cell is not on the shortlist has no label
-    start = scorer.weight.detach().clone()
+    starts = [(value, value.detach().clone()) for value in scorer.parameters()]
 
     def loss() -> Tensor:
         log_probability, xyz_m, spread_m, _ = scorer(*trial.terms)
@@ -115,7 +115,7 @@ def _fit_scorer(scorer: Scorer, trial: Trial) -> None:
         relative = error_m.detach().clamp(min=0.1 * scorer.cell_m) / spread_m
         misjudged = (relative + spread_m.log()).mean()  # least when the spread is the expected error
         surprise = -(label * log_probability).sum(1).mean()
-        pull = PULL * (scorer.weight - start).square().sum() / len(error_m)
+        pull = PULL * sum((value - start).square().sum() for value, start in starts) / len(error_m)
         return error_m.mean().log() + SURPRISE_WEIGHT * surprise + pull + misjudged
 
     _minimise(loss, scorer.parameters())

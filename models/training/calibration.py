@@ -92,7 +92,7 @@ class _Errors:
         return {
             "error_per_radius": float(size**0.5 / radius_per_spread),
             "lasting_share": float(min(near_alike * np.exp(fading), 0.95)),
-            "memory_s": float(tracks.period_s / fading),
+            "memory_s": float(tracks.period_s / fading / 2),  # about half of it is the clinging that `following` has
             "following": float(np.clip(1 + gained, 0.5, 1)),
             "speed_m_s": max(float(np.sqrt(np.mean(np.abs(velocity * self.spread[middle]) ** 2))), 0.1),
             "lag_s": float(np.clip(lag_s, 0, 2 * tracks.period_s)),

@@ -11,8 +11,11 @@ import pytest
 from radiofix.errors import RadiofixError
 from radiofix.models.inference.card import CARD_FORMAT, read_card, write_card
 from radiofix.models.inference.locator import Locator
+from radiofix.models.methods import method_options
+from radiofix.models.training.fitting import fit_model
 
 FORMAT_1 = Path(__file__).with_name("format_1")
+MANUAL = Path(__file__).parents[2] / "docs" / "models.md"
 
 
 def test_a_model_of_the_first_format_answers_as_it_did():
@@ -28,3 +31,16 @@ def test_a_model_of_a_later_format_asks_for_an_upgrade(tmp_path):
     write_card(folder, msgspec.structs.replace(read_card(folder), format_version=CARD_FORMAT + 1))
     with pytest.raises(RadiofixError, match="Upgrade radiofix"):
         Locator(folder)
+
+
+@pytest.mark.parametrize("method", ["wknn", "csp"], ids=["with an encoder", "without"])
+def test_the_manuals_example_locates_a_scan_as_the_locator_does(method, office, tmp_path):
+    section = MANUAL.read_text().partition("## Running a model without radiofix")[2]
+    example = {}
+    exec(section.split("```python")[1].split("```")[0], example)
+    fit_model(method, method_options(method, {}), office.validation, office.validation, 1.0, tmp_path)
+    scan = office.gate.take(np.array([0]))
+    position_m, radius_m, place = example["locate"](tmp_path, scan.heard()[0])
+    [expected] = Locator(tmp_path).follow(scan).positions()
+    assert [*position_m, radius_m] == pytest.approx([expected.x, expected.y, expected.z, expected.radius_m], abs=1e-3)
+    assert place["zone"] == expected.zone
