@@ -16,12 +16,17 @@ PAGE = 2_000  # rows
 _OWN_TO_EACH = (VERSION_TABLE, "installation")  # a copy is another installation
 
 
-def copy_tables(source: Settings, target: Settings, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, int]:
-    """All or nothing, while the source is in use. Either may be SQLite or PostgreSQL. Gives each table's rows."""
+def copy_tables(
+    source: Settings, target: Settings, wanted: Callable[[str], bool] = lambda _: True, alone: bool = False
+) -> dict[str, int]:
+    """All or nothing, while the source is in use. Either may be SQLite or PostgreSQL. Gives each table's rows.
+
+    `alone` says that nobody else has the target open.
+    """
     for settings in (source, target):
         connect(settings).close()  # brings both to the current format
     try:
-        with engine(source).begin() as reading, engine(target).begin() as writing:
+        with engine(source).begin() as reading, engine(target, alone=alone).begin() as writing:
             old, new = _tables(reading), _tables(writing)
             names = sorted(filter(wanted, old.keys() & new.keys()))
             if used := _used(writing, {name: new[name] for name in names}):

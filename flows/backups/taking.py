@@ -45,7 +45,7 @@ def _fill(settings: Settings, copy: Settings) -> Contents:
     with lock(settings, "pruning"), archive_lock(settings):  # so that no file which the tables name is removed
         created_s = time.time()
         # First, so that a survey which they mark as taken in is in the datasets.
-        rows = copy_tables(settings, copy, lambda table: table != "journal")
+        rows = copy_tables(settings, copy, lambda table: table != "journal", alone=True)
         sites = site_names(settings)
         # Aliases and journals as of one moment. Promotions wait for this alone, and not for the large files.
         with lock_all(settings, [f"registry-{site}" for site in sites]):

@@ -7,18 +7,23 @@ Until that shows, the times are stored as given, and they are moved once it does
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
+from radiofix.types.scans import unix_seconds
+
 SLACK_S = 1.0  # a clock that seems off by less may only be the network's delay
 DEVICE_LAG_S = 10.0  # a WiFi scan takes seconds, so a device with this lag is still taken at its word
 RECEIVER_LAG_S = 3.0  # less, since its readings must fall into the same bins as the other receivers'
 STALL_S = 5.0  # a request may take this long to arrive, as while its sender's radio scans
 PACE = 0.3  # a clock that keeps time advances between two requests as the server's does, within this share
-STEADY_STEPS, STEADY_S = 2, 1.0  # for so many requests in a row, and for so long
+STEADY_STEPS, STEADY_S = 2, 1.0  # for so many requests in a row, and for so long;
+MANY_STEPS = 6  # or for so many, however quickly they come
+JITTER_S = 0.02  # of one request's arrival
 GAP_S = 120.0  # two missed scans of a throttled phone; past it, earlier times are no longer moved
 DOUBT_S = 600.0  # nor are those that came longer ago than this
 JUMP_S = 3600.0  # times further apart than this within one request may come from before and after a jump
@@ -36,6 +41,7 @@ class Clock(Struct, frozen=True, array_like=True, gc=False):
     least_lag_s: float = 0.0  # since then
     steady_steps: int = 0
     steady_s: float = 0.0
+    gained_s: float = 0.0  # on the server's clock, during those steps
 
 
 pack_clock, _decode = msgpack.Encoder().encode, msgpack.Decoder(Clock).decode
@@ -76,6 +82,14 @@ def correct(
             for index in stretch:
                 corrected[index] = max(round(times_s[index] + clock.offset_s, 3), 0.0)
     return Corrected(clock, corrected, shifts)
+
+
+def earlier_guesses_s(given: float | datetime | None, time_s: float, packed_clock: bytes | None) -> set[float]:
+    """Where an earlier copy of a row may be stored. A request that is sent again unchanged has a stale `sent`."""
+    if given is None or (given_s := unix_seconds(given)) == time_s:
+        return {time_s}
+    offset_s = unpack_clock(packed_clock).offset_s
+    return {time_s} if abs(given_s + offset_s - time_s) <= SLACK_S else {time_s, given_s, given_s + offset_s}
 
 
 def _stretches(times_s: Sequence[float]) -> list[Sequence[int]]:
@@ -129,7 +143,7 @@ def _inferred(
 
     went_back_s = clock.newest_s - newest_s
     was_reset = went_back_s > usual_lag_s and newest_s < NEVER_SET_S <= clock.newest_s + clock.offset_s
-    was_set_right = went_back_s > 0 and not offset_for(lag_s)
+    was_set_right = went_back_s > 0 and clock.on_time and not offset_for(lag_s)
     if was_reset or was_set_right:
         return replace(fresh, offset_s=offset_for(lag_s)), None
     if clock.offset_s < -JUMP_S and went_back_s > -clock.offset_s / 2:  # a time far ahead was a passing fault
@@ -137,11 +151,27 @@ def _inferred(
 
     if since_s is None or clock.on_time:
         return fresh, None
-    late = replace(fresh, doubt_since_s=since_s, least_lag_s=min(lag_s, clock.least_lag_s))
-    if abs(-went_back_s - elapsed_s) >= PACE * elapsed_s:
-        return late, None
-    late = replace(late, steady_steps=clock.steady_steps + 1, steady_s=clock.steady_s + elapsed_s)
-    if late.steady_steps < STEADY_STEPS or late.steady_s < STEADY_S:
+    late = _paced(clock, replace(fresh, doubt_since_s=since_s, least_lag_s=min(lag_s, clock.least_lag_s)))
+    if not _keeps_time(late):
         return late, None
     offset_s = offset_for(late.least_lag_s)
     return Clock(offset_s, newest_s, received_s, on_time=True), Shift(since_s, offset_s - clock.offset_s)
+
+
+def _paced(before: Clock, now: Clock) -> Clock:
+    """With this request counted among the steady ones, unless the sender's time has run off the server's pace."""
+    elapsed_s = now.received_s - before.received_s
+    gained_s = now.newest_s - before.newest_s - elapsed_s
+    grain_s = 1.0 if now.newest_s % 1 == before.newest_s % 1 == 0 else JITTER_S  # some stamp whole seconds
+    steady_s, gained_in_all_s = before.steady_s + elapsed_s, before.gained_s + gained_s
+    if abs(gained_s) >= PACE * elapsed_s + grain_s or abs(gained_in_all_s) >= PACE * steady_s + grain_s:
+        return now
+    return replace(now, steady_steps=before.steady_steps + 1, steady_s=steady_s, gained_s=gained_in_all_s)
+
+
+def _keeps_time(clock: Clock) -> bool:
+    if abs(clock.gained_s) >= PACE * clock.steady_s:
+        return False
+    if clock.newest_s % 1 == 0 and clock.steady_s < 5 * STEADY_S:  # whole seconds say little of so short a time
+        return clock.steady_steps >= 2 * STEADY_STEPS
+    return clock.steady_steps >= (STEADY_STEPS if clock.steady_s >= STEADY_S else MANY_STEPS)

@@ -8,7 +8,14 @@ from itertools import compress
 
 from radiofix.db.connections import Database
 from radiofix.serving.champions import Champion
-from radiofix.serving.positioning.clocks import RECEIVER_LAG_S, SLACK_S, correct, pack_clock, unpack_clock
+from radiofix.serving.positioning.clocks import (
+    RECEIVER_LAG_S,
+    SLACK_S,
+    correct,
+    earlier_guesses_s,
+    pack_clock,
+    unpack_clock,
+)
 from radiofix.serving.positioning.place import ModelOf, Stored, reach_s
 from radiofix.serving.positioning.record import Recorder
 from radiofix.store.archive.compaction import bring_back
@@ -73,6 +80,7 @@ class Joiner:
 
     def _store(self, job: ReadingsJob, touched: Touched, model_of: ModelOf) -> ReadingsReply:
         receivers = [anchor_id(reading.heard_by) for reading in job.readings]
+        clocks = {one.name: one.clock for one in site_receivers(self.database, job.site, set(receivers))}
         rows = [
             NewReading(
                 job.site,
@@ -86,21 +94,22 @@ class Joiner:
                 pack_truth(one.truth),
             )
             for one, receiver, time_s in zip(
-                job.readings, receivers, self._times_s(job, receivers, touched), strict=True
+                job.readings, receivers, self._times_s(job, receivers, clocks, touched), strict=True
             )
         ]
-        self._bring_back(job.site, rows, model_of)
+        times_s: Touched = defaultdict(list)
+        for reading, row in zip(job.readings, rows, strict=True):
+            given = reading.time if row.id else None
+            times_s[job.site, row.device] += earlier_guesses_s(given, row.time_s, clocks.get(row.receiver))
+        self._bring_back(job.site, times_s, model_of)
         new = list(compress(rows, add_readings(self.database, rows)))
         for row in new:
             if row.time_known:
                 touched[job.site, row.device].append(row.time_s)
         return ReadingsReply(len(new), len(rows) - len(new))
 
-    def _bring_back(self, site: str, rows: list[NewReading], model_of: ModelOf) -> None:
+    def _bring_back(self, site: str, times_s: Touched, model_of: ModelOf) -> None:
         """Late or repeated readings are handled as any others, once the archived rows around them are here again."""
-        times_s: Touched = defaultdict(list)
-        for row in rows:
-            times_s[site, row.device].append(row.time_s)
         for key, device in read_devices(self.database, times_s).items():
             champion = model_of(*key)
             bin_s = champion.locator.card.bin_s if champion else DEFAULT_BIN_S
@@ -108,14 +117,15 @@ class Joiner:
                 bring_back(self.database, site, "readings", key[1], late_s, bin_s + 2 * SLACK_S)
                 bring_back(self.database, site, "scans", key[1], late_s, reach_s(champion))
 
-    def _times_s(self, job: ReadingsJob, receivers: list[str], touched: Touched) -> list[float]:
+    def _times_s(
+        self, job: ReadingsJob, receivers: list[str], clocks: dict[str, bytes], touched: Touched
+    ) -> list[float]:
         """On the server's clock. A receiver whose clock turns out to be wrong has its earlier readings moved too."""
         times_s = [job.received_s if one.time is None else unix_seconds(one.time) for one in job.readings]
         timed: dict[str, list[int]] = {receiver: [] for receiver in receivers}
         for index, (receiver, reading) in enumerate(zip(receivers, job.readings, strict=True)):
             if reading.time is not None and reading.time_known:
                 timed[receiver].append(index)
-        clocks = {one.name: one.clock for one in site_receivers(self.database, job.site, timed)}
         known = []
         for receiver, indices in timed.items():
             clock, heard_until_s = unpack_clock(clocks.get(receiver)), job.received_s

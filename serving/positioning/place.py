@@ -85,8 +85,7 @@ class Placer:
         return locator.estimate(rows[:, :-2], np.array(time_s), edges[:-1], edges[1:] - 1, moved_m)
 
     def _find_windows(self, champion: Champion, scans: list[Stored], devices: Mapping[DeviceKey, Device]) -> None:
-        back_s = reach_s(champion)
-        keys = [(one.site, one.device, one.time_s - back_s, one.time_s, one.seq, _size(champion, one)) for one in scans]
+        back_s, keys = reach_s(champion), [window_key(champion, one) for one in scans]
         for one, key, window in zip(scans, keys, store.windows(self.database, keys), strict=True):
             one.window = window
             if len(window) < key[-1] and devices[one.site, one.device].may_have_archived(one.time_s - back_s):
@@ -116,6 +115,10 @@ class Placer:
 def reach_s(champion: Champion | None) -> float:
     """How far back a position may depend on scans."""
     return max(REACH_S, champion.locator.card.reach(moved=True)[1] + 1 if champion else 0.0)
+
+
+def window_key(champion: Champion, scan: Stored) -> tuple[str, str, float, float, int, int]:
+    return scan.site, scan.device, scan.time_s - reach_s(champion), scan.time_s, scan.seq, _size(champion, scan)
 
 
 def _size(champion: Champion, scan: Stored) -> int:

@@ -8,16 +8,25 @@ from functools import cache
 from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
 from radiofix.db.connections import Database, transaction
 from radiofix.serving.champions import Champion, Champions
 from radiofix.serving.live.changes import Changes
-from radiofix.serving.positioning.clocks import DEVICE_LAG_S, SLACK_S, Shift, correct, pack_clock, unpack_clock
-from radiofix.serving.positioning.place import ModelOf, Placer, Stored, reach_s
+from radiofix.serving.positioning.clocks import (
+    DEVICE_LAG_S,
+    SLACK_S,
+    Shift,
+    correct,
+    earlier_guesses_s,
+    pack_clock,
+    unpack_clock,
+)
+from radiofix.serving.positioning.place import ModelOf, Placer, Stored, reach_s, window_key
 from radiofix.store.archive.compaction import bring_back
 from radiofix.store.live import scans as store
 from radiofix.store.live.devices import Device, DeviceKey, read_devices, save_devices
-from radiofix.store.live.packing import pack_scan, pack_truth, unpack_position
+from radiofix.store.live.packing import JSON_START, pack_scan, pack_truth, unpack_position
 from radiofix.store.live.scans import NewScan
 from radiofix.types.scans import DeviceScan, Position, ScansReply, unix_seconds
 
@@ -47,8 +56,9 @@ class Recorder:
         has_truth = any(scan.truth for job in jobs for scan in job.scans)
         with self.writing({job.site for job in jobs}, keys, whole_sites=has_truth) as model_of:
             devices = read_devices(self.database, keys)
+            before = dict(devices)
             sent, moved = self._timed(jobs, devices)
-            self._bring_back(chain(*sent), devices, model_of)
+            self._bring_back(chain(*sent), before, model_of)
             new = self._insert(jobs, sent, devices)
             save_devices(self.database, devices)
             self.placer.place(moved + new, model_of, devices)
@@ -110,10 +120,12 @@ class Recorder:
         """A late or repeated scan is handled as any other, once the archived scans around it are in the database."""
         late_s: dict[DeviceKey, list[float]] = defaultdict(list)
         for one in sent:
-            if devices[one.site, one.device].may_have_archived(one.time_s - 2 * SLACK_S):
-                late_s[one.site, one.device].append(one.time_s)
-        for (site, device), times_s in late_s.items():
-            bring_back(self.database, site, "scans", device, times_s, reach_s(model_of(site, device)))
+            if (device := devices[one.site, one.device]).archived_s is not None:
+                for time_s in earlier_guesses_s(one.scan.time, one.time_s, device.clock):
+                    if device.may_have_archived(time_s - 2 * SLACK_S):
+                        late_s[one.site, one.device].append(time_s)
+        for (site, name), times_s in late_s.items():
+            bring_back(self.database, site, "scans", name, times_s, reach_s(model_of(site, name)))
 
     def _insert(
         self, jobs: Sequence[ScansJob], sent: list[list[Stored]], devices: dict[DeviceKey, Device]
@@ -147,25 +159,35 @@ class Recorder:
         for scan, one in zip(job.scans, sent, strict=True):
             own_from = 0 if job.sender is None else _own_from(devices[job.site, one.device], job.sender)
             champion = model_of(job.site, one.device)
-            if not one.seq:
-                answers.append(self._first_answer(job.site, scan, own_from, champion))
-            elif own_from and champion and any(seq < own_from for seq, _ in one.window):
-                # Its stored position would give away where another sender's scans put the device.
-                own = [(seq, time_s) for seq, time_s in one.window if seq >= own_from or seq == one.seq]
-                answers += self.placer.estimate(champion, [one], [own]).positions()
+            if one.seq:
+                answers.append(self._own_answer(one, own_from, champion))
             else:
-                answers.append(one.position)
+                answers.append(self._first_answer(job.site, scan, own_from, champion))
         accepted = sum(one.seq > 0 for one in sent)
         models = {champion.model for one in sent if (champion := model_of(job.site, one.device))}
         if len(models) != 1:  # where a canary splits the request, each position says its own
             models = {champion.model} if (champion := self.champions.get(job.site)) else set()
         return ScansReply(accepted, len(sent) - accepted, next(iter(models), None), answers)
 
+    def _own_answer(self, one: Stored, own_from: int, champion: Champion | None) -> Position:
+        """Its stored position, unless that would give away where another sender's scans put the device."""
+        own = [(seq, time_s) for seq, time_s in one.window if seq >= own_from or seq == one.seq]
+        if champion is None or len(own) == len(one.window):
+            return one.position
+        [position] = self.placer.estimate(champion, [one], [own]).positions()
+        return replace(position, model=champion.model)
+
     def _first_answer(self, site: str, scan: DeviceScan, own_from: int, champion: Champion | None) -> Position:
-        """To a repeated id. Whoever only guesses at another sender's id learns nothing of where the device was."""
+        """To a repeated id. Whoever repeats another sender's id learns nothing of where the device was."""
         first = store.scan_by_id(self.database, site, scan.device, scan.id or "")
-        if first and (first.seq >= own_from or (scan.rssi and first.scan.rssi == scan.rssi)):
-            return unpack_position(first.position)
+        if first and first.rssi.startswith(JSON_START) and first.scan.rssi == scan.rssi:
+            own_from = 0  # format 1 kept no senders, so knowing its readings has to do
+        if first and first.seq >= own_from:
+            one = Stored.of(site, first)
+            one.position = unpack_position(first.position)
+            if own_from and champion:
+                [one.window] = store.windows(self.database, [window_key(champion, one)])
+            return self._own_answer(one, own_from, champion)
         if champion is None:
             return Position(status="no_model")
         codes, zero = champion.locator.encode([scan.rssi], [scan.age_s]), np.zeros(1, int)

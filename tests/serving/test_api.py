@@ -222,7 +222,10 @@ def test_a_collector_token_learns_nothing_of_where_another_senders_scans_were(ap
     assert np.abs(first - located(api, scans[:10])).max() < 1e-3
     assert np.array_equal(xyz(api("scans", {"scans": [guess]}, token=own)), first[9:])
     for scan in (guess, {**guess, "id": "new", "time": scans[10]["time"]}):
-        assert np.abs(xyz(api("scans", {"scans": [scan]}, token=other)) - located(api, [scan])).max() < 1e-3
+        for _ in range(2):
+            assert np.abs(xyz(api("scans", {"scans": [scan]}, token=other)) - located(api, [scan])).max() < 1e-3
+    api("scans", {"scans": scans[11:12]}, token=own)
+    assert np.abs(xyz(api("scans", {"scans": [scan]}, token=other)) - located(api, [scan])).max() < 1e-3
 
 
 @pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", "9999-01-01T00:00:00"])

@@ -275,3 +275,21 @@ def test_a_server_archives_by_itself_unless_it_is_a_bento_whose_replicas_share_n
     stop.wait = lambda _: stop.set()
     tidy_sites(["office"], database, stop)
     assert rows(database) == (40 if settings.database_url else 1)
+
+
+def test_a_request_that_is_replayed_unchanged_after_compaction_is_stored_once(api, database):
+    for path, body in (("scans", {"scans": walk("ann")}), ("readings", {"readings": readings("tag")})):
+        api(path, body | {"sent": time.time()})
+        tidy(database, SITE, now=True)
+        assert api(path, body | {"sent": time.time() - 2000}).json()["accepted"] == 0
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_waiting_visit_keeps_its_own_scans_from_expiring_and_no_others(api, database, archived):
+    fill(api)
+    waypoints = [{"time": START_S + at_s, "truth": {"x": 1, "y": 2}} for at_s in (10, 19.5)]
+    api("taps", {"id": "one", "device": "bob", "waypoints": waypoints}).raise_for_status()
+    tidy(database, SITE, now=archived)
+    expire(database, Site(name="office", keep_scans_days=1e-9))
+    kept = {name: len(api(f"devices/{name}/history").json()["positions"]) for name in ("ann", "bob", "cy", "tag")}
+    assert kept == {"ann": 0, "bob": 10, "cy": 0, "tag": 0}

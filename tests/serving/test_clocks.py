@@ -128,13 +128,27 @@ def test_a_spool_that_arrives_in_batches_is_one_stay_at_its_own_times(server, wr
     assert server.events()[2:] == [("leave", "west", 0)]
 
 
+@pytest.mark.parametrize(("period_s", "stamp"), [(0.5, int), (0.7, int), (1.5, int), (0.01, float)])
+def test_a_slow_clock_is_found_from_whole_seconds_and_from_a_quick_burst(server, period_s, stamp):
+    for n, rssi in enumerate(heard(*[WEST] * 10), 1):
+        server.scans(n * period_s, [(stamp(n * period_s), rssi)], -180)
+    assert server.live().status == "ok" and server.events() == [("enter", "west", pytest.approx(period_s, abs=1))]
+
+
+def test_a_fast_clocks_spool_sent_newest_first_leaves_the_newest_live(server):
+    scans = list(zip(range(-1795, 1, 5), heard(*[WEST] * 300, *[EAST] * 60), strict=True))
+    for batch in range(6):
+        server.scans(batch / 10, scans[300 - 60 * batch : 360 - 60 * batch], 600)
+    assert server.live().zone == "east" and server.times() == pytest.approx([time_s for time_s, _ in scans])
+
+
 def test_an_old_recording_sent_scan_by_scan_keeps_its_times(server):
     for n, rssi in enumerate(heard(*[WEST] * 20)):
         server.scans(0.2 * n, [(n - 86_400, rssi)])
     assert (server.live().status, server.times()) == ("stale", list(range(-86_400, -86_380)))
 
 
-@pytest.mark.parametrize(("back_s", "followed_from"), [(START_S, 0), (3600, 2), (40, 2)])
+@pytest.mark.parametrize(("back_s", "followed_from"), [(START_S, 0), (3600, 4), (40, 4)])
 def test_a_device_whose_clock_goes_back_is_followed_to_its_new_place(server, back_s, followed_from):
     for n, rssi in enumerate(heard(*[WEST] * 10, *[EAST] * 30)):
         server.scans(n, [(n, rssi)], -back_s if n >= 10 else 0)

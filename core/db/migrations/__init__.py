@@ -16,7 +16,7 @@ from radiofix.settings import Settings
 _one_at_a_time = threading.Lock()  # Alembic keeps the running migration in globals
 
 
-def engine(settings: Settings, writes: bool = False) -> Engine:
+def engine(settings: Settings, writes: bool = False, alone: bool = False) -> Engine:
     """SQLAlchemy's view of the database. A transaction on it sees one moment, and takes in changes of tables."""
     if url := settings.database_url:
         from radiofix.db.postgres import open_postgres
@@ -24,6 +24,8 @@ def engine(settings: Settings, writes: bool = False) -> Engine:
         options = {"poolclass": NullPool, "isolation_level": "REPEATABLE READ"}
         return create_engine("postgresql+psycopg://", creator=lambda: open_postgres(url), **options)
     made = create_engine("sqlite://", creator=lambda: Sqlite(settings), poolclass=NullPool)
+    if alone:  # without its log, which would hold a second copy of all that one transaction writes
+        event.listen(made, "connect", lambda connection, _: connection.execute("PRAGMA journal_mode = DELETE"))
     begin = "BEGIN IMMEDIATE" if writes else "BEGIN"  # sqlite3 leaves it out
     event.listen(made, "begin", lambda connection: connection.exec_driver_sql(begin))
     return made

@@ -26,7 +26,11 @@ PASS_ROWS = 1_000_000  # that are sorted by device at a time
 FILE_ROWS = {"scans": 60_000, "readings": 250_000}
 FILE_BYTES = 20 << 20  # of packed scans, which bounds the memory that a file takes to write
 CHUNK = 500  # rows in one statement, so that the API never waits long
-LIVE_S, LIVE_SCANS = 120.0, 32  # a live device's latest scans stay, since its next position needs them
+LIVE_S, LIVE_SCANS = 600.0, 16  # a live device's latest scans stay, since its next position needs them
+_KEEP = (  # only the latest scan's state of stillness is read again
+    "UPDATE scans SET archived = true, stillness = CASE WHEN seq = (SELECT seq FROM devices WHERE site = ?"
+    " AND device = scans.device) THEN stillness END WHERE seq {} AND archived IS NULL"
+)
 
 
 def compact(database: Database, site: Site, before_s: float) -> int:
@@ -180,12 +184,15 @@ def _clear(database: Database, site: str, source: Source, positions: dict[int, b
             needed = _Needed(database, site)
             for seq, device, time_s, position, marked in database.execute(query).fetchall():
                 if marked or source == "readings" or _same(position, positions[seq]):
-                    (kept if source == "scans" and seq in needed[device] else gone).append(seq)
-                    newest_s[device] = max(newest_s.get(device, 0.0), time_s)
+                    if source == "scans" and seq in needed[device]:
+                        kept.append(seq)
+                    else:
+                        gone.append(seq)
+                        newest_s[device] = max(newest_s.get(device, 0.0), time_s)
             if gone:
                 database.execute(f"DELETE FROM {source} WHERE seq {among(gone)}")
             if kept:
-                database.execute(f"UPDATE {source} SET archived = true WHERE seq {among(kept)} AND archived IS NULL")
+                database.execute(_KEEP.format(among(kept)), (site,))
             database.executemany(
                 "UPDATE devices SET archived_s = ?1 WHERE site = ?2 AND device = ?3 AND coalesce(archived_s, -1) < ?1",
                 [(time_s, site, device) for device, time_s in newest_s.items()],

@@ -1,6 +1,6 @@
 """Rows as Parquet columns, and back. Import it only when there is a file to read or write, since Arrow is large."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -126,6 +126,14 @@ def later_samples(
 def history_keys(table: pa.Table) -> Iterator[tuple[float, int]]:
     seqs = np.where(table["bin_s"].is_null().to_numpy(), table["seq"].to_numpy(), 0)
     return zip(seconds(table["time"]).tolist(), seqs.tolist(), strict=True)
+
+
+def only_spans(table: pa.Table, spans_s: Mapping[str, tuple[float, float]]) -> pa.Table:
+    """The rows of these devices, each between its own two times."""
+    time_s, wanted = seconds(table["time"]), np.zeros(len(table), bool)
+    for device, (since_s, until_s) in spans_s.items():
+        wanted |= pc.equal(table["device"], device).to_numpy() & (time_s >= since_s) & (time_s <= until_s)
+    return table.filter(wanted)
 
 
 def without_device(table: pa.Table, device: str) -> pa.Table:

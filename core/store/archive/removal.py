@@ -3,7 +3,8 @@
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import msgspec
 
@@ -22,6 +23,7 @@ from radiofix.types.sites import Site
 
 DAY_S = 86_400
 GB = 10**9
+Needed = Mapping[str, tuple[float, float]]  # by device, the times that a waiting survey visit has yet to look up
 
 
 class DiskUse(msgspec.Struct, frozen=True):
@@ -62,42 +64,49 @@ def erase_archived(database: Database, site: str, device: str) -> Counter[str]:
             from radiofix.store.archive import parquet
 
             path = archive.path(database.settings)
-            if not len(parquet.read_table(path, device, ["device"])):
-                continue
-            rest = parquet.without_device(parquet.read_table(path), device)
-            written = [write_archive(database, site, source, rest)] if len(rest) else []
-            with transaction(database, site):
-                forget_archive(database, archive)
-                for one in written:
-                    add_archive(database, one._replace(written_s=archive.written_s, cleared=True))
-            path.unlink(missing_ok=True)
-            erased[source] += archive.row_count - len(rest)
+            if len(parquet.read_table(path, device, ["device"])):
+                erased[source] += _cut_down(database, archive, parquet.without_device(parquet.read_table(path), device))
     return erased
 
 
-def expire_archived(database: Database, site: str, before_s: float, needed_s: float) -> Counter[str]:
-    """The files whose rows were all received before then, unless a survey needs the times from `needed_s` on."""
+def expire_archived(database: Database, site: str, before_s: float, needed: Needed) -> Counter[str]:
+    """The files whose rows were all received before then."""
     with archive_lock(database.settings):
-        archives = site_archives(database, site)
-        return _drop(database, (one for one in archives if one.last_received_s < before_s and one.last_s < needed_s))
+        return _drop(database, [one for one in site_archives(database, site) if one.last_received_s < before_s], needed)
 
 
-def keep_to_budget(database: Database, site: Site, needed_s: float) -> Counter[str]:
+def keep_to_budget(database: Database, site: Site, needed: Needed) -> Counter[str]:
     """The oldest files go first."""
     with archive_lock(database.settings):
         archives, oldest = site_archives(database, site.name), []
         over_bytes = sum(one.size_bytes for one in archives) - site.disk_budget_gb * GB
         for archive in archives:
-            if over_bytes > 0 and archive.last_s < needed_s:
+            if over_bytes > 0:
                 oldest.append(archive)
                 over_bytes -= archive.size_bytes
-        return _drop(database, oldest)
+        return _drop(database, oldest, needed)
 
 
-def _drop(database: Database, archives: Iterable[Archive]) -> Counter[str]:
+def _drop(database: Database, archives: Iterable[Archive], needed: Needed) -> Counter[str]:
     dropped: Counter[str] = Counter()
     for archive in archives:
-        forget_archive(database, archive)
+        rest = None
+        if any(since_s <= archive.last_s and until_s >= archive.first_s for since_s, until_s in needed.values()):
+            from radiofix.store.archive import parquet
+
+            rest = parquet.only_spans(parquet.read_table(archive.path(database.settings)), needed)
+        dropped[archive.source] += _cut_down(database, archive, rest)
+    return +dropped
+
+
+def _cut_down(database: Database, archive: Archive, rest: Any) -> int:
+    """Put a file of the `rest` of its rows in its place, or none. Gives the number of rows that went."""
+    kept = 0 if rest is None else len(rest)
+    if kept < archive.row_count:
+        written = [write_archive(database, archive.site, archive.source, rest)] if kept else []
+        with transaction(database, archive.site):
+            forget_archive(database, archive)
+            for one in written:
+                add_archive(database, one._replace(written_s=archive.written_s, cleared=archive.cleared))
         archive.path(database.settings).unlink(missing_ok=True)
-        dropped[archive.source] += archive.row_count
-    return dropped
+    return archive.row_count - kept

@@ -22,7 +22,7 @@ class Device(NamedTuple):
     sender: str | None = None  # the token that has sent all its scans,
     sender_seq: int = 0  # from this one on
     heard_s: float | None = None  # for a tag, the end of its newest bin, which may be too empty to be shown
-    archived_s: float | None = None  # the time of its newest scan or reading that has been archived
+    archived_s: float | None = None  # the time of its newest scan or reading that has left the database
 
     def may_have_archived(self, since_s: float) -> bool:
         return self.archived_s is not None and self.archived_s >= since_s

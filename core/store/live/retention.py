@@ -14,7 +14,7 @@ from radiofix.db.connections import Database, among, transaction
 from radiofix.store.archive.catalogue import archive_lock, archives_between
 from radiofix.store.archive.compaction import RECENT_S, compact, finish_compacting
 from radiofix.store.archive.reading import archived_rows, merged
-from radiofix.store.archive.removal import erase_archived, expire_archived, keep_to_budget
+from radiofix.store.archive.removal import Needed, erase_archived, expire_archived, keep_to_budget
 from radiofix.store.live.packing import unpack_position
 from radiofix.store.live.rows import ROW_TYPES, SOURCES, ReadingRow, ScanRow, Source
 from radiofix.store.live.truth import taken_up_to
@@ -85,15 +85,17 @@ def erase_device(database: Database, site: str, device: str) -> Removed:
 def expire(database: Database, site: Site) -> Removed:
     """Remove what was received too long ago, except surveys that training has yet to take in."""
     name, before_s = site.name, time.time() - site.keep_scans_days * DAY_S
-    needed_s = min((one.visit.start_s for one in visits_to_ingest(database, name)), default=1e99)
+    needed = _needed_by_visits(database, name)
+    spared = " AND NOT (device = ? AND time_s BETWEEN ? AND ?)" * len(needed)
+    spans = [value for device, span_s in needed.items() for value in (device, *span_s)]
 
-    counts = expire_archived(database, name, before_s, needed_s)
-    if over := keep_to_budget(database, site, needed_s):
+    counts = expire_archived(database, name, before_s, needed)
+    if over := keep_to_budget(database, site, needed):
         _tell_of_budget(database, site, over)
     for source in SOURCES:
-        condition = "received_s < ? AND time_s < ? AND (truth IS NULL OR seq <= ?)"
+        condition = f"received_s < ? AND (truth IS NULL OR seq <= ?){spared}"
         taken = taken_up_to(database, name, source)
-        counts[source] += over[source] + remove_rows(database, name, source, condition, before_s, needed_s, taken)
+        counts[source] += over[source] + remove_rows(database, name, source, condition, before_s, taken, *spans)
     remove_rows(database, name, "events", "received_s < ?", before_s)
     expire_whereabouts(database, site)
     expire_refused(database.settings, name, before_s)
@@ -129,6 +131,15 @@ def remove_rows(database: Database, site: str, table: str, condition: str, *valu
         count += sum(not archived for *_, archived in gone)
         time.sleep(0.01)  # SQLite's lock has no queue, so other writers need a gap to get it
     return count
+
+
+def _needed_by_visits(database: Database, site: str) -> Needed:
+    needed: dict[str, tuple[float, float]] = {}
+    for one in visits_to_ingest(database, site):
+        if one.tapped or one.visit.scans is None:
+            since_s, until_s = needed.get(one.visit.device, (math.inf, 0.0))
+            needed[one.visit.device] = min(since_s, one.visit.start_s), max(until_s, one.visit.end_s)
+    return needed
 
 
 def _tell_of_budget(database: Database, site: Site, dropped: Counter[str]) -> None:

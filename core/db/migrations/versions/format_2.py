@@ -21,6 +21,7 @@ revision, down_revision = "2", "1"
 
 
 def upgrade() -> None:
+    _refuse_without_the_sites()
     _sites()
     _access()
     _live()
@@ -31,6 +32,19 @@ def upgrade() -> None:
     add_whereabouts()
     for folder in _site_folders():
         _take_documents(folder)
+
+
+def _refuse_without_the_sites() -> None:
+    """A machine that shares an installation's PostgreSQL, and not its files, would leave every site behind."""
+    bind = op.get_bind()
+    if bind.dialect.name != "postgresql" or not context.config.attributes["earlier_format"] or any(_site_folders()):
+        return
+    has_mlflow = bind.scalar(sa.text("SELECT to_regclass('mlflow.registered_models')"))
+    if has_mlflow and bind.scalar(sa.text("SELECT count(*) FROM mlflow.registered_models")):
+        raise RadiofixError(
+            "The database needs an upgrade, which reads the sites' files, and none are here. Run `radiofix site list` "
+            "once where they are, with that RADIOFIX_HOME or RADIOFIX_STORAGE_URL."
+        )
 
 
 def _sites() -> None:
