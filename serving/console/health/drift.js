@@ -33,9 +33,11 @@ export function driftCard(context, details, checkup) {
   return card(null, heading(el("h2", {}, "Drift"), check), body);
 }
 
-function verdict({ drift, places }) {
-  if (drift) return badge("drifted", "bad");
-  return places >= MIN_PLACES ? badge("matches its survey", "good") : badge("too few places to tell", "warn");
+const placesNeeded = (health) => Math.min(MIN_PLACES, health.surveyed_places || MIN_PLACES);
+
+function verdict(health) {
+  if (health.drift) return badge("drifted", "bad");
+  return health.places >= placesNeeded(health) ? badge("matches its survey", "good") : badge("too few places to tell", "warn");
 }
 
 function findings({ adminLink }, { time, health }, anchors) {
@@ -48,7 +50,7 @@ function findings({ adminLink }, { time, health }, anchors) {
   const reference = ({ device, n, mean_m: meanM, radius_coverage: held }) => [device, count(n), metres(meanM), percent(held)];
   return [
     row(verdict(health), el("span.note", {}, `Version ${health.champion}, checked `, age(time), ".",
-      health.places < MIN_PLACES && ` Devices must have been in ${MIN_PLACES} places or more.`)),
+      health.places < placesNeeded(health) && ` Devices must have been in ${placesNeeded(health)} places or more.`)),
     el("div.stats", {}, stat("recent scans", count(health.scans)), stat("places", count(health.places)), stat("hear nothing known", percent(health.no_signal)),
       stat("usual radius now", metres(health.radius_m)), stat("on held-out tracks", metres(health.usual_radius_m))),
     Object.entries(health.alarms).filter(([key]) => !ofAnchors.has(key)).map(([, text]) => warning(message(text))),

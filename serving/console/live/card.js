@@ -3,7 +3,7 @@
 import { nowS } from "../server/clock.js";
 import { Feed } from "../server/feed.js";
 import { addressOf } from "../shell/address.js";
-import { age, heading, more, named, note, row, stat, toast } from "../ui/blocks.js";
+import { age, heading, more, named, note, row, toast } from "../ui/blocks.js";
 import { ask, button, field, longList, textInput } from "../ui/controls.js";
 import { el, fill } from "../ui/dom.js";
 import { clock, date, dotted, duration, metres } from "../ui/format.js";
@@ -46,9 +46,9 @@ export class DeviceCard {
   }
 
   /** `device` is missing if the chosen one has no position at the moment that is shown. */
-  draw(device, replaying) {
+  draw(device, name, replaying) {
     if (!this.#id) return fill(this.#card);
-    const title = heading(el("h2", {}, device?.name ?? this.#id), button("Close", this.#close, "quiet"));
+    const title = heading(el("h2", {}, name ?? this.#id), button("Close", this.#close, "quiet"));
     const missing = replaying ? "It has no position at this time." : "The site has no such device.";
     return fill(this.#card, el("div.chosen", {}, title, device ? this.#facts(device, replaying) : note(missing)));
   }
@@ -60,10 +60,10 @@ export class DeviceCard {
     const stay = present && this.#stays.value?.find((one) => one.end === null && one.zone === zone);
     const about = dotted(type, device.name !== device.id && device.id, ...Object.entries(labels ?? {}).map(([key, value]) => `${key}: ${value}`));
     return [
-      el("p.note", {}, where(device.at), time > 0 && [" · ", replaying ? clock(time) : age(placedS ?? time)]),
+      el("p", {}, where(device.at), time > 0 && [" · ", replaying ? clock(time) : age(placedS ?? time)]),
       el("p.note", {}, dotted(stay && `Here for ${duration(nowS() - stay.start)}`, present && moving != null && (moving ? "moving" : "still"))),
       el("p.note", {}, about),
-      device.placed && row(stat("x", metres(x)), stat("y", metres(y)), stat("90% within", metres(radiusM))),
+      device.placed && el("p.note", {}, dotted(`x ${metres(x)}`, `y ${metres(y)}`, `90% within ${metres(radiusM)}`)),
       row(el("a", { href: addressOf(site, "reports", device.id) }, "Report"),
         navigator.clipboard && button("Copy link", copyLink, "quiet"), admin && button("Name it", () => this.#edit(device), "quiet")),
     ];

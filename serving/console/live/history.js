@@ -46,6 +46,11 @@ export class History {
     return firstS === Infinity ? this.sinceS : firstS;
   }
 
+  /** When a device's first position was, if it has any. */
+  firstOf(id) {
+    return this.#tracks.get(id)?.positions[0]?.time;
+  }
+
   /** How many positions a followed device has, and nothing for one that is thinned. */
   wholeCount(id) {
     const track = this.#tracks.get(id);

@@ -147,7 +147,7 @@ class LivePage {
   }
 
   drawCard() {
-    if (this.loaded) this.card.draw(this.chosen, Boolean(this.replayed));
+    if (this.loaded) this.card.draw(this.chosen, this.live.devices.get(this.chosenId)?.name, Boolean(this.replayed));
   }
 
   stateBadge() {

@@ -80,7 +80,7 @@ export class Replay extends Source {
       if (turn !== this.#loads) return;
       this.history = history;
       this.#play.disabled = this.#slider.disabled = false;
-      this.#show(history.firstS);
+      this.#show(history.firstOf(this.#followed) ?? history.firstS);
     } catch (error) {
       if (turn !== this.#loads) return;
       this.#end();

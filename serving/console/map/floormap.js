@@ -9,6 +9,7 @@ import { cellsOn, floorOf, paintAnchors, paintFootprint, paintGrid, paintPlan, p
 import { planCorners } from "./placement.js";
 
 const COLOURS = ["paper", "grid", "wall", "zone", "anchor", "pick", "faint", "ink"];
+const PROMPT_PX = 80; // what a prompt with buttons covers of a phone's map
 const lastFloors = new Map(); // by site, so that the floor stays from page to page
 
 /** Its watchers are told when the floor changes, and when it is held or let go. */
@@ -169,7 +170,9 @@ export class FloorMap extends Source {
     const bounds = L.latLngBounds(choices.find((points) => points.length).map(({ x, y }) => [y, x]));
     const margin = Math.min(60, this.surface.clientWidth / 30) + (plan ? 0 : 20);
     const clear = this.surface.clientWidth > 440 ? 60 : 0; // of the buttons at each side, where there is room
-    this.leaflet.fitBounds(bounds, { padding: [Math.max(margin, clear), margin], maxZoom: 6, animate: false });
+    const side = Math.max(margin, clear);
+    const below = !clear && this.#prompt.firstChild ? PROMPT_PX : margin;
+    this.leaflet.fitBounds(bounds, { paddingTopLeft: [side, margin], paddingBottomRight: [side, below], maxZoom: 6, animate: false });
     this.#fitted = !also.length;
   }
 

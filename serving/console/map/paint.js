@@ -101,8 +101,8 @@ export function paintZones(view, drawn, learned) {
         pen.closePath();
       }
     };
-    shape(view, trace, { fill: colours.zone, alpha: 0.08, rule: "evenodd" });
-    shape(view, trace, { stroke: colours.zone, alpha: 0.7, width: view.scale > 8 ? 1.5 : 0.6 });
+    shape(view, trace, { fill: colours.zone, alpha: 0.025, rule: "evenodd" }); // faint, since zones lie within zones
+    shape(view, trace, { stroke: colours.zone, alpha: 0.55, width: view.scale > 8 ? 1 : 0.6 });
   }
   for (const zone of here) {
     const { x, y, widthM } = labelSpot(zone);

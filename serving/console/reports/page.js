@@ -8,7 +8,7 @@ import { el, fill } from "../ui/dom.js";
 import { byName } from "../ui/format.js";
 import { heatCard, summaryCards } from "./sections.js";
 
-const PERIODS = [["1", "The last 24 hours"], ["7", "The last 7 days"], ["30", "The last 30 days"], ["90", "The last 90 days"], ["dates", "Between two dates"]];
+const PERIODS = [["1", "Last 24 h"], ["7", "Last 7 days"], ["30", "Last 30 days"], ["90", "Last 90 days"], ["dates", "By dates"]];
 const DAY_S = 86400;
 
 export async function reportsPage(view, context) {
@@ -39,7 +39,7 @@ export async function reportsPage(view, context) {
 }
 
 function reportFilters(context, details, devices) {
-  const period = select(PERIODS, "7", { onchange: () => dates.forEach((one) => (one.hidden = period.value !== "dates")) });
+  const period = select(PERIODS, "1", { onchange: () => dates.forEach((one) => (one.hidden = period.value !== "dates")) });
   const dates = [["From", 7], ["To", 0]].map(([label, daysAgo]) => {
     const value = new Date(1000 * (nowS() - daysAgo * DAY_S)).toLocaleDateString("sv"); // as 2026-01-31
     return Object.assign(field(label, el("input", { type: "date", value, required: true })), { hidden: true });

@@ -27,7 +27,7 @@ export function summaryCards({ site }, report, csv) {
   const longestS = Math.max(...report.zones.map((one) => one.duration_s));
   const zoneCells = (one) => [
     one.zone, [el("meter", { value: one.duration_s / longestS, "aria-hidden": "true" }), " ", duration(one.duration_s)],
-    count(one.stays), count(one.devices), one.mean_devices.toFixed(2),
+    count(one.stays), count(one.devices), one.mean_devices < 0.01 ? "under 0.01" : one.mean_devices.toFixed(2),
   ];
   return [
     card(null, note(period), el("div.stats", {},
@@ -43,7 +43,7 @@ export function summaryCards({ site }, report, csv) {
 
 function occupancyChart({ zone, occupancy: { times, total } }) {
   const [startS, spanS] = [times[0], times.at(-1) - times[0]];
-  const style = spanS > 2 * 86400 ? { month: "short", day: "numeric" } : { timeStyle: "short" };
+  const style = spanS > 8 * 86400 ? { month: "short", day: "numeric" } : { weekday: "short", hour: "numeric" };
   const mark = (_, at) => [(at * spanS) / TIME_MARKS, new Date(1000 * (startS + (at * spanS) / TIME_MARKS)).toLocaleString([], style)];
   const points = total.flatMap((devices, at) => [[times[at] - startS, devices], [times[at + 1] - startS, devices]]);
   return lineChart({

@@ -16,8 +16,9 @@ async function readSurveyors(api) {
   const carried = collectors.filter((one) => !one.fixed && !one.revoked).map((one) => one.name);
   const sending = devices.filter((one) => one.status !== "stale").map((one) => one.device);
   const names = new Map(devices.map((one) => [one.device, one.name]));
-  const ids = new Set([...carried, ...[...Object.values(tags), ...sending].sort(byName)]);
-  return { options: [...ids].map((id) => [id, names.get(id) ?? id]), anyCarried: carried.length > 0 };
+  const ids = new Set([...carried, ...sending.sort(byName), ...Object.values(tags)]);
+  const buildings = [...new Set(devices.map((one) => one.building).filter(Boolean))].sort(byName);
+  return { buildings, options: [...ids].map((id) => [id, names.get(id) ?? id]), anyCarried: carried.length > 0 };
 }
 
 /** Gives its controls, and what it draws on the map. `saved` runs after each visit. */
@@ -30,10 +31,13 @@ export async function tapping(context, map, details, saved) {
   const seconds = numberInput("seconds", 20, { min: 2, max: 600 });
   const height = numberInput("z", null, { required: false, placeholder: "none" });
   const zone = textInput("zone", "", { list: "zones", maxlength: 200, placeholder: "none" });
-  const [zones, hint, roomsOnly] = [el("datalist", { id: "zones" }), el("div"), el("div.stack")];
-  const extras = more("Time, height and zone", row(field("Seconds at a point", seconds), field("Height z (m)", height)), field("Zone", zone), zones, roomsOnly);
+  const building = textInput("building", "", { list: "buildings", maxlength: 200, placeholder: "none" });
+  const [zones, buildings] = ["zones", "buildings"].map((id) => el("datalist", { id }));
+  const [hint, roomsOnly] = [el("div"), el("div.stack")];
+  const extras = more("Time, height, zone and building", row(field("Seconds at a point", seconds), field("Height z (m)", height)),
+    row(field("Zone", zone), field("Building", building)), zones, buildings, roomsOnly);
   const fields = el("div.stack", {}, row(field("Collector or tag", device), field("How", mode)), extras);
-  extras.open = map.roomsOnly;
+  extras.open = map.roomsOnly || surveyors.value.buildings.length > 0;
 
   const tap = (point) => {
     const { cells } = map.details.survey;
@@ -41,7 +45,7 @@ export async function tapping(context, map, details, saved) {
     const spot = point && { ...point, z: height.value ? height.valueAsNumber : null, floor: floorless ? null : map.floor };
     const choices = { device: device.value, walking: mode.value === "walk", seconds: seconds.valueAsNumber };
     if (!seconds.checkValidity()) extras.open = true;
-    if (seconds.reportValidity()) recorder.tap({ ...spot, zone: zone.value.trim() || null }, choices);
+    if (seconds.reportValidity()) recorder.tap({ ...spot, zone: zone.value.trim() || null, building: building.value.trim() || null }, choices);
   };
   const recordRoom = () => {
     if (!zone.value.trim()) throw new Error("Name the zone first.");
@@ -60,6 +64,7 @@ export async function tapping(context, map, details, saved) {
     device.disabled = mode.disabled = Boolean(recorder.visit); // a visit keeps what it began with
     fields.hidden = !device.value;
     fill(zones, map.details.survey.zones.map(({ name }) => el("option", { value: name })));
+    fill(buildings, surveyors.value.buildings.map((value) => el("option", { value })));
     fill(roomsOnly, !map.details.survey.cells.length && [note("For a site of rooms alone, with no coordinates:"), button("Record this zone", recordRoom)]);
     fill(hint, map.unscaled && context.link("Set the plan's scale", "setup/plan", "primary"), !device.value &&
       empty("Nothing to survey with", "A survey needs a collector to carry, or a tag that fixed collectors hear.", context.link("Enrol a collector", "setup/collectors", "primary")));

@@ -24,7 +24,7 @@ CARD_AT = """(seconds) => seconds.map((second) => {
     const slider = document.querySelector("input[type=range]");
     slider.value = second;
     slider.dispatchEvent(new Event("input"));
-    return [".chosen .note", ".floors [aria-pressed=true]"].map((part) => document.querySelector(part).textContent);
+    return [".chosen p", ".floors [aria-pressed=true]"].map((part) => document.querySelector(part).textContent);
 })"""
 
 

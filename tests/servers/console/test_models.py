@@ -1,6 +1,7 @@
 """From survey files through training and promotion to rollback, while another admin is at work too."""
 
 import re
+import time
 
 import pandas as pd
 from playwright.sync_api import expect
@@ -12,6 +13,15 @@ def run_job(site, eventually, **order):
         lambda: (found := site("GET", f"jobs/{job['id']}"))["state"] in ("done", "failed") and found, 300
     )
     assert ended["state"] == "done", ended["text"]
+
+
+def add_walk(site, name, length_m):
+    """Twenty seconds along the corridor."""
+    start_s = time.time() - 100
+    ends = [(start_s, 1), (start_s + 20, 1 + length_m)]
+    waypoints = [{"time": time_s, "truth": {"x": x, "y": 7, "z": 1.2, "floor": 0}} for time_s, x in ends]
+    scans = [{"time": start_s + n, "rssi": {"02:00:00:00:00:00": -50 - n}} for n in range(20)]
+    site("POST", "visits", {"id": name, "device": name, "waypoints": waypoints, "scans": scans})
 
 
 def champion(site):
@@ -57,6 +67,8 @@ def test_training_promotion_and_rollback_act_on_what_was_confirmed(
 ):
     platform.run("train", "tower", office_files, "--model", "wknn", "--set", "k=1")
     site = new_site("tower")
+    add_walk(site, "stroller", 4)
+    add_walk(site, "sprinter", 900)
     tab = console(site, "models")
     tab.press("Train with options")
     tab.get_by_label("Method").select_option("wknn")
@@ -95,6 +107,15 @@ def test_training_promotion_and_rollback_act_on_what_was_confirmed(
     expect(tab.locator(".job", has_text="Rollback")).to_contain_text("failed")
     expect(tab.button("Version 2")).to_have_attribute("aria-pressed", "true")
     assert champion(site) == 1
+
+    tab.sees("The checks refused 1 visit")
+    tab.get_by_role("link", name="See why").first.click()
+    tab.sees("faster than the site's limit")
+    stroll = tab.locator("div.item", has_text="stroller")
+    expect(stroll).to_contain_text("in the survey")
+    stroll.get_by_role("button", name="Undo").click()
+    tab.confirm("Undo visit")
+    expect(stroll).to_contain_text("left out")
 
     tab.visit("Health")
     tab.press("Check now")
