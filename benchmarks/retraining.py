@@ -20,7 +20,7 @@ from radiofix import Client, RadiofixError, Scan
 from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.readers import read_survey
 from radiofix.flows.training.registry import Registry
-from radiofix.models.evaluation.comparison import Side, duel
+from radiofix.models.evaluation.comparison import Side, compare_models
 from radiofix.models.evaluation.drift import Means
 from radiofix.models.evaluation.metrics import measure
 from radiofix.models.inference.locator import Locator
@@ -111,7 +111,9 @@ def gate() -> None:
     champion = Side(train(data, "tcn", epochs=15).locator.follow(judged), judged)
 
     def refused(model: Locator) -> bool:
-        return not all(finding.passed for finding in duel(Side(model.follow(judged), judged), champion, weights))
+        return not all(
+            finding.passed for finding in compare_models(Side(model.follow(judged), judged), champion, weights)
+        )
 
     def shuffled(seed: int) -> Locator:
         nonsense = replace(data.train, xyz_m=np.random.default_rng(seed).permutation(data.train.xyz_m))

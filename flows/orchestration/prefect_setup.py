@@ -40,8 +40,8 @@ def flow(
             as_flow = prefect.flow(name=name, flow_run_name=run_name, **{"persist_result": False, **options})(function)
             if in_prefect_run():
                 return as_flow(*args, **kwargs)
-            ours = {PREFECT_API_URL: prefect_url(settings), PREFECT_API_AUTH_STRING: prefect_sign_in(settings)}
-            with temporary_settings(ours):
+            url, sign_in = prefect_url(settings), prefect_sign_in(settings)
+            with temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: sign_in}):
                 return as_flow(*args, **kwargs)
 
         return run

@@ -59,7 +59,8 @@ def package_champion(settings: Settings, site: str) -> Packaged:
 def pinned_requirements() -> list[str]:
     """The base install and the `serving` extra, with all that they need on Linux, at the versions installed here."""
     lines: dict[str, str] = {}
-    waiting, seen = [("radiofix", "serving")], set()
+    waiting = [("radiofix", "serving")]
+    seen = set(waiting)
     while waiting:
         package, extra = waiting.pop()
         for needed in map(Requirement, metadata.requires(package) or ()):
