@@ -12,7 +12,7 @@ from radiofix.errors import InputError, UnreachableError
 from radiofix.runtime.frameworks import prefect_sign_in
 from radiofix.settings import Settings
 
-BUSY_WAITS_S = (0, 0.1, 0.3, 1, 2, 4)  # Prefect answers 503 while its database is locked
+BUSY_WAITS_S = (0, 0.1, 0.3, 1, 2, 4, 8)  # Prefect answers 503 while its database is locked
 _trust = cache(httpx.create_ssl_context)  # reading the authorities takes longer than a call does
 
 

@@ -67,7 +67,7 @@ def remove(
 def replace_anchor(name: SiteName, old: str, new: str, as_json: AsJson = False) -> None:
     """Count the anchor NEW as OLD, whose place it took, from now on and without retraining. NEW NEW undoes it."""
     from radiofix.flows.training.registry import Registry
-    from radiofix.flows.training.successors import known_anchors, teach_versions
+    from radiofix.flows.versions.successors import known_anchors, teach_versions
 
     settings, old, new = Settings.load(), anchor_id(old), anchor_id(new)
     registry = Registry(settings, name)

@@ -22,9 +22,9 @@ from radiofix.flows.training.gate import compare_version
 from radiofix.flows.training.lineage import exclusion_advice
 from radiofix.flows.training.recipes import Recipe
 from radiofix.flows.training.registry import Registry
-from radiofix.flows.training.transfer import export_version, import_version
 from radiofix.flows.upkeep import site_commands
 from radiofix.flows.upkeep.canary import clearly_worse
+from radiofix.flows.versions.transfer import export_version, import_version
 from radiofix.models.methods import method_options
 from radiofix.registry.versions import on_todays_tracks
 from radiofix.serving.champions import Champions

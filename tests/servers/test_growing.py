@@ -123,6 +123,7 @@ def cluster(backup, stores, new_home):
     settings = stores.empty() | {
         "RADIOFIX_PASSWORD": secrets.token_hex(16),
         "RADIOFIX_PREFECT_URL": f"http://127.0.0.1:{port}",
+        "RADIOFIX_ENVIRONMENT": "cluster",
         "RADIOFIX_WATCH_S": "86400",
     }
     with ExitStack() as stack, ThreadPoolExecutor(4) as starting:
@@ -204,7 +205,7 @@ def test_nothing_acknowledged_is_lost_when_a_replica_dies_and_each_server_restar
 
 
 def test_the_remaining_worker_retrains_on_the_restored_schedule(cluster, office_files, eventually):
-    workers = f"http://127.0.0.1:{cluster.prefect_port}/api/work_pools/radiofix/workers/filter"
+    workers = f"http://127.0.0.1:{cluster.prefect_port}/api/work_pools/radiofix.cluster/workers/filter"
     eventually(lambda: len(httpx.post(workers, auth=cluster.sign_in).json()) == 2)
     assert httpx.post(workers).status_code == 401
     kill(cluster.first_worker)

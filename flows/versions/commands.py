@@ -146,7 +146,7 @@ def export_model(
 ) -> None:
     """Write a version as one file, for another installation or for a phone or robot."""
     registry = open_registry(site)
-    from radiofix.flows.training.transfer import export_version
+    from radiofix.flows.versions.transfer import export_version
 
     number = export_version(registry, version, out)
     show({"version": number, "out": out}, f"Wrote version {number} to {out}.", as_json)
@@ -159,7 +159,7 @@ def import_model(
     as_json: AsJson = False,
 ) -> None:
     """Register a version from another installation, and promote it if this site's gate passes."""
-    from radiofix.flows.training.transfer import import_version
+    from radiofix.flows.versions.transfer import import_version
 
     settings = Settings.load()
     note_near_match(settings, site)

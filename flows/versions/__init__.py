@@ -1,0 +1,1 @@
+"""What people do with registered versions: list them, choose the one to serve, and move them."""
