@@ -30,7 +30,7 @@ class Campus:
                 in_range = replace(near[0], anchors=tuple(anchor for radio in near for anchor in radio.anchors))
                 xyz_m = np.vstack([self._route_m(floor, random) for _ in range(per_floor)])
                 rssi_dbm = np.hstack([radio.hear(xyz_m, random) for radio in near])
-                truth = [Truth(*at, floor=floor, building=f"building {building}") for at in xyz_m.tolist()]
+                truth = [Truth(x, y, z, floor, building=f"building {building}") for x, y, z in xyz_m.tolist()]
                 for start in range(0, len(xyz_m), WALK_SCANS):
                     rows = slice(start, start + WALK_SCANS)
                     yield Recording(in_range, PERIOD_S * np.arange(WALK_SCANS), truth[rows], rssi_dbm[rows])

@@ -52,7 +52,7 @@ def check_method(name: str, changes: Mapping[str, object] | None = None) -> None
 
     few, briefly = train.take(train.track < 2), {key: 1 for key in changes or {} if key == "epochs"}
     twice = [_fit(name, {**(changes or {}), **briefly}, few, validation)[0].follow(validation).xyz_m for _ in range(2)]
-    _require(np.array_equal(*twice), "give one model for one seed", "")
+    _require(np.array_equal(twice[0], twice[1]), "give one model for one seed", "")
 
 
 @cache

@@ -100,7 +100,7 @@ class Locator:
                     self.codes(readings.take(needed)),
                     tracks.time_s[needed],
                     needed.searchsorted(first[last]),
-                    needed.searchsorted(last),
+                    np.asarray(needed.searchsorted(last)),
                     None if tracks.moved_m is None else tracks.moved_m[needed],
                     needed.searchsorted(end[last], side="right") - 1 if hindsight else None,
                 )

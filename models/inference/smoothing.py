@@ -98,7 +98,9 @@ class Around:
         closeness = usable * np.exp(-np.abs(self.time_s) / PLACE_S)
         if self.hindsight:
             shares = closeness / closeness.sum(axis=1, keepdims=True)
-            probability = sum(shares[:, [at]] * fixes.place_probability[index[:, at]] for at in range(index.shape[1]))
+            probability = np.zeros(probability.shape)
+            for column in range(index.shape[1]):
+                probability += shares[:, [column]] * fixes.place_probability[index[:, column]]
         alike = usable & (storey[fixes.place][index] == storey[probability.argmax(axis=1), None])
         usable = np.where(alike.any(axis=1, keepdims=True), alike, usable)
         xyz_m = fixes.xyz_m[index[np.arange(len(index)), (closeness * usable).argmax(axis=1)]]
