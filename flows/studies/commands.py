@@ -128,9 +128,11 @@ def reproduce(
 
     Without PATHs, `wifi` downloads wifi220, and `ble` simulates the paper's room.
     """
+    from radiofix.flows.orchestration.prefect_server import use_prefect
     from radiofix.flows.readers import find_files
 
     find_files([*(paths or ()), *(test or ())])
+    use_prefect(Settings.load())
     survey = "/".join(paths[0].parts[-2:]) if paths else "wifi220"
     title = f"The {'WiFi' if paper == Paper.WIFI else 'BLE'} paper on {survey}"
     with tempfile.TemporaryDirectory() as scratch:

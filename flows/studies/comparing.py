@@ -45,9 +45,9 @@ def compare_flow(
     validation = trainer.splits.validation
     options = options_of_each(methods, changes)
     with trainer.registry.run("compare") as parent:
-        with side_by_side(trainer.registry.settings, len(options)) as crew:
+        with side_by_side(trainer.registry.settings, len(options)) as runner:
             jobs = [partial(_train, trainer, method, options[method], parent.id) for method in options]
-            outcomes = crew.run("train", jobs)
+            outcomes = runner.run("train", jobs)
         for method, trained in zip(options, outcomes, strict=True):  # here, where the test files are
             if isinstance(trained, RefusedError):
                 note(f"{method} is left out. {trained}")

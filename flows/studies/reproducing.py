@@ -51,7 +51,7 @@ class Reproduced:
     tables: dict[str, list[Row]]
     ran: int
     resumed: int
-    report: Stored
+    report: "Stored | str"  # a URL where another team runs MLflow
 
 
 @dataclass(frozen=True)

@@ -96,12 +96,12 @@ def tune_flow(
             raise first
         best = first
         note(str(first))
-        with side_by_side(registry.settings, (max_trials - 1) * bool(space)) as crew:
+        with side_by_side(registry.settings, max_trials - 1 if space else 0) as runner:
             while space and trials < max_trials and (time.monotonic() - started_s) * (1 + 1 / rounds) < budget_s:
-                asked = [study.ask(space) for _ in range(min(crew.width, max_trials - trials))]
+                asked = [study.ask(space) for _ in range(min(runner.width, max_trials - trials))]
                 jobs = [partial(attempt, number, trial.params) for number, trial in enumerate(asked, trials + 1)]
                 rounds, trials = rounds + 1, trials + len(asked)
-                for trial, outcome in zip(asked, crew.run("trial", jobs), strict=True):
+                for trial, outcome in zip(asked, runner.run("trial", jobs), strict=True):
                     if isinstance(outcome, InputError):  # it does not go with a key that the user fixed
                         study.tell(trial, state=optuna.trial.TrialState.FAIL)
                         continue

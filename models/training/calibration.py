@@ -16,9 +16,9 @@ from radiofix.models.tracks import Tracks
 
 COVERAGE = 0.9  # the API's promise
 # Held-out tracks share their days and pace with the training tracks, and so are easier than later use. On wifine's
-# training walks, holding out whole sessions instead of random walks needed a radius 15% wider. A radius
-# of many metres comes from gaps in the survey, which later use does not widen, so it gets a smaller share.
-LATER_USE, LATER_USE_M = (1.05, 1.15), 0.6
+# training walks, holding out whole sessions instead of random walks needed a radius 15% wider, which is 0.3 m. A radius
+# of many metres comes from gaps in the survey, which later use does not widen, so it gets the 0.3 m and no more.
+LATER_USE, LATER_USE_M = 0.15, 0.3
 WALKS, WALK_SCANS = 60, 60
 LEG_SCANS, ENOUGH_LEGS = 5, 20  # steps are compared with the truth over this many scans, which calms the truth's noise
 ENOUGH_PAIRS = 100
@@ -40,7 +40,7 @@ def calibrated(uncalibrated: Locator, train: Tracks, validation: Tracks, seed: i
         real, judged = judged, _Errors(uncalibrated, generated_walks(train, seed))
         widening = float(np.median(real.in_spreads) / max(np.median(judged.in_spreads), 1e-6)) ** 0.5
     factor = float(np.quantile(judged.in_spreads, COVERAGE))
-    factor *= max(widening, float(np.clip(1 + LATER_USE_M / max(factor * np.median(judged.spread), 1e-6), *LATER_USE)))
+    factor *= max(widening, 1 + min(LATER_USE, LATER_USE_M / max(factor * float(np.median(judged.spread)), 1e-6)))
     smoothing = Smoothing(**_steps(train.followed_by(validation)), **judged.over_time(factor))  # type: ignore[arg-type]
     return msgspec.structs.replace(card, radius_per_spread=factor, smoothing=smoothing)
 
