@@ -60,7 +60,7 @@ def train(folder: Path) -> None:
 def day(settings: Settings, model: Path, things: int = 24, period_s: float = 10.0) -> None:
     if not model.exists():
         train(model)
-    start_s, radio, random = time.time() - DAY_S, office_radio(), np.random.default_rng(7)
+    start_s, radio, random = time.time() - DAY_S, office_radio(), np.random.default_rng(8)
     days = [office_day(radio, random, DAY_S, period_s) for _ in range(things)]
     for site in Site(name="learned"), Site(name="drawn", zones=tuple(office_zones())):
         create_site(settings, site)

@@ -56,7 +56,7 @@ class _Follower:
 
     def follow_some(self, names: list[str]) -> int:
         """Gives how many of them it had the time for."""
-        site, until = self.site.name, time.monotonic() + TURN_S
+        site, until = self.site.name, time.thread_time() + TURN_S
         devices = read_devices(self.database, [(site, name) for name in names])
         before, after, count = read_followed(self.database, site, names), {}, 0
         for name in names:
@@ -65,7 +65,7 @@ class _Follower:
                     name, devices[site, name], before.get(name) or Followed(0, False, Presence())
                 )
             count += 1
-            if time.monotonic() > until:
+            if time.thread_time() > until:
                 break
         save_followed(self.database, site, after)
         return count
@@ -84,7 +84,8 @@ class _Follower:
         last_in = presence.fix.zones if presence.fix else ()
         if silent and not was_silent:
             changes.events.append(Event("silent", last_in[-1] if last_in else "", device.seen_s, 0.0))
-        add_ended(self.database, site.name, name, changes)
+        if changes.events or changes.spans:
+            add_ended(self.database, site.name, name, changes)
         if site.has_events:
             add_events(self.database, site, name, changes.events, last_in)
         return Followed(device.seq if is_whole else 0, silent or was_silent, presence)

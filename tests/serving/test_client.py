@@ -96,6 +96,19 @@ def test_a_long_dataframe_is_scans_or_readings(call, api):
         call("send", "empty", table.drop(columns="tag"))
 
 
+def test_devices_are_named_found_and_reported_on(call, eventually):
+    for device in ("a/b", "c"):
+        call("send", "office", [DeviceScan(device=device, rssi={"02:00:00:00:00:00": -40})])
+    call("set_device", "office", "a/b", name="Pump 12", type="pump", labels={"owner": "ICU", "make": "B"})
+    pump = call("set_device", "office", "a/b", name=None)
+    assert (pump.name, pump.type, pump.last_fix.zones) == (None, "pump", (pump.zone,))
+    assert call("devices", "office", zone=pump.zone, label=["owner=ICU", "make"]) == [pump]
+    assert call("device", "office", "a/b") == pump
+    [stay] = eventually(lambda: call("stays", "office", type="pump"))
+    assert (stay.device, stay.zone, stay.end) == ("a/b", pump.zone, None)
+    assert [one.zone for one in call("report", "office", type="pump", timezone="Asia/Tokyo").zones] == [pump.zone]
+
+
 def test_a_refusal_is_not_retried_and_retries_end(call):
     with pytest.raises(ApiError, match="nowhere"):
         call("send", "nowhere", [DeviceScan(device="cart", rssi={})])

@@ -17,6 +17,7 @@ from radiofix.cli import device as commands
 from radiofix.cli import webhook as hooks
 from radiofix.db.connections import opened
 from radiofix.errors import InputError, RefusedError
+from radiofix.serving.http.cursors import to_cursor
 from radiofix.serving.live.presence import follow_devices
 from radiofix.simulation.office import office_radio
 from radiofix.store.live.retention import expire
@@ -336,3 +337,23 @@ def test_the_events_and_presence_of_format_1_become_stays_and_last_fixes(setting
         cart = find_device(database, site, "cart")
     assert [(stay.zone, stay.duration_s, stay.reason) for stay in stays] == [("hall", 30, None), ("lab", 5, "silent")]
     assert (cart.time, cart.last_fix.time, cart.last_fix.x) == (last_s, fix_s, json.loads(fix)["x"])
+
+
+@on_both
+def test_odd_queries_get_an_answer_or_a_refusal_and_never_a_failure(ward):
+    ward.send("pump", [WEST] * 3)
+    ward.follow()
+    cursors = [to_cursor(key) for key in ("\0", [1e300, "\0", -1e300, ""], [-1e300, "a", 0, "b"], {}, 5)]
+    for path in (
+        *(f"{path}?cursor={cursor}" for path in ("devices", "stays") for cursor in cursors),
+        *(f"{path}?{key}=%00'%25" for path in ("stays", "report") for key in ("device", "zone", "type")),
+        "devices/%00",
+        "devices?floor=99999999999999999999&label=%3D&q=%20",
+        "stays?since=1e10",
+        "report?until=0",
+        "report?since=0&timezone=America/Adak&format=html",
+        "report?since=0&until=1e-9&format=csv&table=occupancy",
+        "report?timezone=%00",
+        "report?timezone=Europe",
+    ):
+        assert ward.api(path).status_code in (200, 404, 422), path
