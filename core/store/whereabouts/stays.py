@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
 
 from radiofix.db.connections import Database
 from radiofix.store.whereabouts.details import NO_DETAILS, device_of, read_details
@@ -14,7 +16,7 @@ from radiofix.types.scans import LATEST_TIME_S
 
 OPEN_S = LATEST_TIME_S + 1  # as the end of a stay that goes on
 
-StayKey = tuple[float, str, float, str]  # its end, device, start and zone
+StayKey = tuple[Annotated[float, Meta(ge=-OPEN_S, le=OPEN_S)], str, float, str]  # its end, device, start and zone
 Row = tuple[StayKey, float, int]  # with its duration and the number of its reason
 
 
