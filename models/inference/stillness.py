@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from radiofix.models.inference.estimates import Estimates
-from radiofix.models.inference.signal_changes import Changes, compare, losses_db, watch
+from radiofix.models.inference.signal_changes import Changes, by_key, compare, watch
 from radiofix.models.tracks import Tracks
 
 STATE_FORMAT = b"\x01"  # the first byte of a state; the state is a cache, so one of another format starts afresh
@@ -112,9 +112,9 @@ def steadied_tracks(estimates: Estimates, tracks: Tracks) -> Estimates:
 
 def step(stay: Stay | None, time_s: float, rssi: Mapping[str, float | None], estimate: Estimate) -> Stay:
     """The stay after one more scan. While its `moving` is False, its `shown_m` is the device's position."""
-    losses, at_m, time_s = losses_db(rssi), estimate.xyz_m, round(float(time_s), 3)  # files keep milliseconds
+    heard, at_m, time_s = by_key(rssi), estimate.xyz_m, round(float(time_s), 3)  # files keep milliseconds
     stay = stay or Stay(time_s, None, b"", at_m, at_m, at_m)
-    changes, stay.links = compare(stay.links, losses)
+    changes, stay.links = compare(stay.links, heard)
     distance_m = math.dist(at_m, stay.mean_m) if stay.scans else 0.0
     doubt = next((1 - estimate.places.get(place, 0) / share for place, share in stay.places.items()), 0.0)
     _average(stay, estimate, distance_m)
@@ -124,7 +124,7 @@ def step(stay: Stay | None, time_s: float, rssi: Mapping[str, float | None], est
 
     walking = stay.moving is not False and drift > WALKING_DRIFT and stay.repeating < REPEATING / 4
     if stay.alarm > ALARM or walking or drift > GROSS_DRIFT or distance > JUMP:
-        return Stay(time_s, True, watch(losses, stay.links), at_m, at_m, at_m)
+        return Stay(time_s, True, watch(heard, stay.links), at_m, at_m, at_m)
     if stay.moving is not False and _has_stopped(stay, time_s - stay.since_s, drift):
         stay.moving, stay.shown_m = False, stay.recent_m
     if math.dist(stay.shown_m, stay.mean_m) > DEAD_BAND * stay.radius_m:
