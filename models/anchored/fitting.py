@@ -30,7 +30,7 @@ from radiofix.types.zones import Zone
 
 # No truth is needed for the radius: it is this many times the error that the model expects. Chosen on simulations.
 RADIUS_PER_SPREAD, RADIUS_PER_SPREAD_UNLEARNT = 1.9, 1.6
-RELEARNINGS = 2  # with contradicted anchors moved to where the signals put them
+RELEARNINGS = 3  # with contradicted anchors moved to where the signals put them
 MOST_CONTRADICTED = 0.25  # of the anchors; with more, the others are no sound base to judge by
 SURVEYED_SPACINGS = 0.35  # a known point covers the ground this near
 OFTEN_HEARD, ENOUGH_TO_MISS = 0.05, 20  # a share of the scans; samples
@@ -63,16 +63,19 @@ def fit_anchored(known: Known, options: Options, folder: Path) -> tuple[Fitted, 
         )
     names = tuple(at.anchor for at in known.positions)
     use = unlabelled_samples(known.traffic.with_anchors(names))
-    moved = remembered_contradictions(known.memory, known.positions, len(use))
+    moved = remembered = remembered_contradictions(known.memory, known.positions, len(use))
     for attempt in range(RELEARNINGS + 1):
         layout = _layout(known, moved, options)
         points, recalled = _points(known, layout), remembered_samples(known.memory, known.positions, layout, len(use))
         maps = learn_maps(layout, Samples.join([use, points, recalled]), options.seed)
-        found = find_contradictions(layout, maps, Samples.join([use, points])) if attempt < RELEARNINGS else []
-        if not (found := found[: max(0, round(MOST_CONTRADICTED * len(names)) - len(moved))]):
+        if attempt == RELEARNINGS:
             break
-        stated = dict(zip(names, known.positions, strict=True))
-        moved |= {one.stated.anchor: Contradiction(stated[one.stated.anchor], one.heard) for one in found}
+        # One wrong anchor can make its neighbour look wrong, so each round judges every stated place afresh.
+        found = find_contradictions(known.positions, layout, maps, Samples.join([use, points]))
+        now = remembered | {one.stated.anchor: one for one in found[: round(MOST_CONTRADICTED * len(names))]}
+        if now.keys() == moved.keys():
+            break
+        moved = now
 
     heard = (use.count > 0).any(axis=0) | (points.count > 0).any(axis=0)
     learnt = Learnt(
@@ -124,7 +127,7 @@ def _unplaced(sources: Sequence[Tracks], placed: Sequence[str]) -> tuple[str, ..
 def _store(folder: Path, known: Known, layout: Layout, maps: Sequence[RegionMap], learnt: Learnt) -> None:
     scans = max(known.traffic, known.survey, key=len)
     has_learnt = bool(learnt.unlabelled or learnt.labelled)
-    network = AnchorNetwork(layout, maps, scans, has_learnt)
+    network = AnchorNetwork(layout, maps, scans)
     folder.mkdir(parents=True, exist_ok=True)
     export(network, len(layout.names), folder / GRAPH_FILE)
     card = Card(

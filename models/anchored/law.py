@@ -15,13 +15,13 @@ AT_1M_DBM = (
 )  # a Bluetooth beacon's usual power; a device's own gain takes up any difference that all anchors share
 NEAR_M = 1.2  # the law levels off within this
 # The usual value of each loss, and its deviation between buildings. They are textbook values for 2.4 GHz.
-DECADE_DB, WALL_DB, STOREY_DB = (21.0, 3.0), (2.0, 1.5), (14.0, 4.0)
+DECADE_DB, WALL_DB, STOREY_DB = (21.0, 2.0), (2.0, 1.5), (14.0, 4.0)
 POWER_DB, CLUTTER_DB = 20.0, 0.5  # deviations of the site's power, and of a loss that grows with each spacing
 GRAIN_DB = 1.0, 0.5  # of a loss that goes by the direction, as along and across racks or corridors
 # Deviations of one anchor from the others.
-GAIN_DB, OWN_DECADE_DB = 3.0, 3.0
+GAIN_DB, OWN_DECADE_DB = 2.5, 1.5
 BEARING_DB = 2.2, 1.8, 1.4, 1.0  # an antenna's pattern and nearby shadows, as harmonics of the bearing
-SHADOW_DB, SHADOW_SPACINGS, WAVES = 1.0, 0.7, 12
+SHADOW_DB, SHADOW_SPACINGS, WAVES = 1.3, 0.7, 12
 
 
 @dataclass(frozen=True)

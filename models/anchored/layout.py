@@ -123,12 +123,11 @@ class Layout:
         """Even among the anchors, and fading outside them. Drawn zones that outline the storey come first."""
         own_m = np.unique(self.anchors_m[self.storey == storey, :2], axis=0)
         anchors_m = own_m if len(own_m) >= 4 else np.unique(self.anchors_m[:, :2], axis=0)  # storeys are alike
-        distance_m, near = search_tree(anchors_m).query(xy_m, np.arange(min(BOX_ANCHORS, len(anchors_m))) + 1)
-        low_m, high_m = anchors_m[near].min(axis=1), anchors_m[near].max(axis=1)
-        half_m = np.maximum(high_m - low_m, spacing_m) / 2  # a row of anchors has rooms on both sides
-        outside_m = np.linalg.norm((np.abs(xy_m - (low_m + high_m) / 2) - half_m).clip(0), axis=1)
-        outside_m = np.maximum(outside_m, distance_m[:, :2].mean(axis=1) - REACH * spacing_m)
-        vouched_m = search_tree(self._ground_m[storey_of(self._ground_m) == storey, :2]).query(xy_m)[0]
+        ground_m = self._ground_m[storey_of(self._ground_m) == storey, :2]
+        spots_m = np.vstack([anchors_m, ground_m])
+        spots_m = spots_m[np.unique(np.round(2 * spots_m / spacing_m), axis=0, return_index=True)[1]]
+        outside_m = np.minimum(_outside_m(anchors_m, xy_m, spacing_m), _outside_m(spots_m, xy_m, spacing_m))
+        vouched_m = search_tree(ground_m).query(xy_m)[0]
         log_prior = -np.square(np.minimum(outside_m, vouched_m) / (EDGE * spacing_m)) / 2
         zones, origin_m = self._zones_on(storey), self.origin_m[:2]
         beside_m = own_m[:, None] + 0.5 * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])  # many hang on an outer wall
@@ -143,6 +142,15 @@ class Layout:
 
 def storey_of(points_m: np.ndarray) -> np.ndarray:
     return np.round(points_m[..., 2] / STOREY_M).astype(int)
+
+
+def _outside_m(spots_m: np.ndarray, xy_m: np.ndarray, spacing_m: float) -> np.ndarray:
+    """How far each point is outside the box around the spots nearest to it, or beyond their reach."""
+    distance_m, near = search_tree(spots_m).query(xy_m, np.arange(min(BOX_ANCHORS, len(spots_m))) + 1)
+    low_m, high_m = spots_m[near].min(axis=1), spots_m[near].max(axis=1)
+    half_m = np.maximum(high_m - low_m, spacing_m) / 2  # a row of anchors has rooms on both sides
+    outside_m = np.linalg.norm((np.abs(xy_m - (low_m + high_m) / 2) - half_m).clip(0), axis=1)
+    return np.maximum(outside_m, distance_m[:, :2].mean(axis=1) - REACH * spacing_m)
 
 
 def _storeys(positions: Sequence[AnchorPosition], z_m: np.ndarray) -> tuple[tuple[int | None, ...], np.ndarray]:

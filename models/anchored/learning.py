@@ -7,6 +7,8 @@ the mean of many such maps. Unlike the likeliest one, it stays near the law wher
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import gammaln
 
 from radiofix.models.anchored.law import Law
 from radiofix.models.anchored.layout import Layout, Region
@@ -17,11 +19,13 @@ from radiofix.progress import progress
 
 CHAINS, ROUNDS, SETTLING = 10, 22, 8  # lopsided traffic has several explanations, and a chain keeps to one
 FADE_DB2, PRIOR_SAMPLES = 9.0, 20  # of a spot's level about the map; the belief counts as this many readings
-DEVICE_DB, DRIFT_DB, SURVEY_DEVICE_DB = 1.5, 1.0, 4.0  # deviations of a gain: see `_Chain`
+DEVICE_DB, DRIFT_DB, SURVEY_DEVICE_DB = 1.5, 0.5, 3.0  # deviations of a gain: see `_Chain`
 TAILS = 3.0  # degrees of freedom of those, and of anchors' gains: most are alike, and a few are quite different
 WEAKEST_DB = -95.0 - USUAL_DBM  # until the site's own weakest readings are known
-CROWD_SPACINGS = 2.0  # how crowded the site is, is learnt in blocks this wide
+CROWD_SPACINGS = 1.0  # how crowded the site is, is learnt in blocks this wide
+EVENNESS = 0.1, 0.4, 1.5, 6.0, 24.0  # imagined visits to each block
 SPOT_SPACINGS, PER_SPOT, MAX_UNLABELLED, MAX_LABELLED = 0.5, 6, 500, 700
+COVERED, TRUST = (0.0, 0.6, 0.85), (0.3, 0.55, 1.0)  # a share of the region, and the learnt map's share in the blend
 SHARED_VOTE = 0.6  # a region also learns from samples for which it has this share of the best region's vote
 
 
@@ -39,11 +43,11 @@ def learn_maps(layout: Layout, samples: Samples, seed: int) -> list[RegionMap]:
 def _learn(layout: Layout, region: Region, samples: Samples, weakest_db: float, seed: int) -> RegionMap:
     law = Law.of(layout, region)
 
-    def mapped(level_db: np.ndarray, lasting_db2: np.ndarray, used: np.ndarray) -> RegionMap:
-        tables = region.log_prior, level_db, log_silence(level_db, weakest_db), lasting_db2, used
+    def mapped(level_db: np.ndarray, lasting_db2: np.ndarray, used: np.ndarray, trust: float) -> RegionMap:
+        tables = region.log_prior, level_db, log_silence(level_db, weakest_db), lasting_db2, used, np.array(trust)
         return RegionMap(region.anchors, region.votes, region.cells_m, *(table.astype(np.float32) for table in tables))
 
-    unlearnt = mapped(law.usual_db, FADE_DB2 + law.doubt_db2, np.zeros(len(region.cells_m)))
+    unlearnt = mapped(law.usual_db, FADE_DB2 + law.doubt_db2, np.zeros(len(region.cells_m)), 0.0)
     samples = samples.take(_thinned(samples, unlearnt, region.spacing_m))
     if not len(samples):
         return unlearnt
@@ -55,7 +59,25 @@ def _learn(layout: Layout, region: Region, samples: Samples, weakest_db: float, 
     levels_db, fades_db2, cells = (np.array(part) for part in zip(*draws, strict=True))
     doubt_db2 = (levels_db - levels_db.mean(axis=1, keepdims=True)).var(axis=0).mean(axis=1)
     used = np.bincount(cells.ravel(), minlength=len(region.cells_m)) / len(draws)
-    return mapped(levels_db.mean(axis=0), fades_db2.mean(axis=0) + doubt_db2, used)
+    level_db, lasting_db2 = levels_db.mean(axis=0), fades_db2.mean(axis=0) + doubt_db2
+    # A map that rests on a part of the region errs more elsewhere than its draws show, so it is blended with the law.
+    covered = _covered(region, used, samples.at_m[samples.labelled])
+    trust = float(np.interp(covered, COVERED, TRUST))
+    usual_db = law.usual_db + (level_db - law.usual_db).mean()
+    level_db, lasting_db2 = (
+        usual_db + trust * (level_db - usual_db),
+        trust * lasting_db2 + (1 - trust) * unlearnt.lasting_db2,
+    )
+    return mapped(level_db, lasting_db2, used, trust)
+
+
+def _covered(region: Region, used: np.ndarray, points_m: np.ndarray) -> float:
+    """The share of the region that has a sample near it, or a known point."""
+    cells_m, reach_m = region.cells_m * [1, 1, 1e3], SPOT_SPACINGS * region.spacing_m
+    nearby = (cdist(cells_m, cells_m) < reach_m) @ used + (cdist(cells_m, points_m * [1, 1, 1e3]) < 2 * reach_m).sum(
+        axis=1
+    )
+    return float(np.average(nearby >= 1, weights=np.exp(region.log_prior)))
 
 
 def _thinned(samples: Samples, unlearnt: RegionMap, spacing_m: float) -> np.ndarray:
@@ -120,8 +142,17 @@ class _Chain:
         reached = softmax(log_odds).cumsum(axis=1)
         self.cell[rows] = (reached < self.random.random((len(reached), 1), np.float32) * reached[:, -1:]).sum(axis=1)
         visits = np.bincount(self.block[self.cell[rows]], minlength=len(self.area))
-        density = self.random.gamma(self.area / self.area.max() + visits) / self.area
+        density = self.random.gamma(self._draw_evenness(visits) + visits) / self.area
         self.log_crowd = self.log_prior + np.log(density + 1e-9, dtype=np.float32)[self.block]
+
+    def _draw_evenness(self, visits: np.ndarray) -> np.ndarray:
+        """The visits that each block is credited with beforehand: many if the traffic looks even, and else few."""
+        credits = np.outer(EVENNESS, self.area / self.area.max())
+        totals = credits.sum(axis=1)
+        log_odds = (
+            gammaln(totals) - gammaln(totals + visits.sum()) + (gammaln(credits + visits) - gammaln(credits)).sum(1)
+        )
+        return credits[(log_odds + self.random.gumbel(size=len(credits))).argmax()]
 
     def _draw_gains(self, weight: np.ndarray) -> np.ndarray:
         excess = (weight * (self.samples.level_db - self._expected_db())).sum(axis=1, keepdims=True)

@@ -26,6 +26,7 @@ class RegionMap:
     log_silence: np.ndarray  # [M, K] of the chance that the anchor is not heard
     lasting_db2: np.ndarray  # [M] the variance about the map that more readings do not average away
     used: np.ndarray  # [K] how many unlabelled samples it learnt from, spread over the cells where they may have been
+    trust: np.ndarray  # [] from 0 for the law alone, to 1 where the samples cover the region
 
     def weights(self, samples: Samples) -> np.ndarray:
         return samples.count / (self.lasting_db2 * samples.count + PASSING_DB2)

@@ -16,11 +16,11 @@ from radiofix.models.training.network import Network, Output
 WINDOW = 32
 # How fast old scans are forgotten, from a parked tag to a forklift. Each rate is judged by how well it would have
 # foretold the last few scans. That favours too slow a rate, since a position suffers more from lag than a level does.
-RATES_PER_S, JUDGED_SCANS, HASTE, JUDGING_WEIGHT = (0.03, 0.15, 0.5, 1.5), 12, 2.0, 0.25
-DRIFT_DB2 = 4.0  # anchors drift after training
-# Shares of devices and the deviation of their gain: once the site's own are known, and before.
-DEVICES, UNKNOWN_DEVICES = ((0.5, 1.5), (0.5, 8.0)), ((0.5, 4.0), (0.5, 20.0))
-MEDIAN_ROUNDS = 3
+RATES_PER_S, JUDGED_SCANS, HASTE, JUDGING_WEIGHT = (0.03, 0.2, 0.35, 0.6), 20, 2.2, 0.1
+DRIFT_DB2 = 3.0  # anchors drift after training
+# Shares of devices and the deviation of their gain, which is so many times wider until the site's own are known.
+DEVICES, UNKNOWN_DEVICES = ((0.7, 1.5), (0.3, 8.0)), 2.6
+MEDIAN_ROUNDS = 4
 VOTE_DB_PER_S = 2.0  # an older reading says less about the region
 
 
@@ -30,13 +30,14 @@ class AnchorNetwork(Network):
     votes: Tensor  # [A, G]
     tables: Tensor  # [G, 3 M, K] the levels, half their squares negated, and the log of silence
     lasting_db2: Tensor  # [G, M]
+    widening: Tensor  # [G, 1] of the devices' gains
     log_prior: Tensor  # [G, K]
     centre_m: Tensor  # [G, K, 3] with z as the site counts it
     storey: Tensor  # [G, K]
 
-    def __init__(self, layout: Layout, maps: Sequence[RegionMap], scans: Tracks, has_learnt: bool) -> None:
+    def __init__(self, layout: Layout, maps: Sequence[RegionMap], scans: Tracks) -> None:
         super().__init__(WINDOW, scans)
-        self.devices, self.storeys = DEVICES if has_learnt else UNKNOWN_DEVICES, len(layout.floors)
+        self.storeys = len(layout.floors)
         cells = max(len(one.cells_m) for one in maps)
 
         def padded(values: np.ndarray, fill: float = 0.0) -> np.ndarray:
@@ -52,6 +53,7 @@ class AnchorNetwork(Network):
         keep("columns", [one.anchors for one in maps], torch.long)
         keep("tables", [padded(np.vstack([one.level_db, -(one.level_db**2) / 2, one.log_silence])) for one in maps])
         keep("lasting_db2", [one.lasting_db2 + DRIFT_DB2 for one in maps])
+        keep("widening", [UNKNOWN_DEVICES ** (1 - one.trust[None]) for one in maps])
         keep("log_prior", [padded(one.log_prior, -1e6) for one in maps])
         centres_m = [np.vstack([one.cells_m.T[:2], layout.device_z_m[storey_of(one.cells_m)]]) for one in maps]
         keep("centre_m", [padded(centre_m).T for centre_m in centres_m])
@@ -83,10 +85,11 @@ class AnchorNetwork(Network):
         fit, mapped, silence = (torch.stack([torch.cat(row, 1) for row in rows], 1) @ self.tables[region]).unbind(1)
         fit = fit - (weighted_db * level_db).sum(1, keepdim=True) / 2
         excess, total = weighted_db.sum(1, keepdim=True) - mapped, weight.sum(1, keepdim=True)
-        fits = [fit + excess.square() / (2 * (total + gain_db**-2)) for _, gain_db in self.devices]
+        devices = [(share, gain_db * self.widening[region]) for share, gain_db in DEVICES]
+        fits = [fit + excess.square() / (2 * (total + 1 / gain_db**2)) for _, gain_db in devices]
         misfit = (-2 * fits[-1] - 2 * self.log_prior[region]).amin(1, keepdim=True)
         trust = ((heard.sum(1, keepdim=True) + 1) / (misfit + 1)).clamp(max=1)
-        priors = [math.log(share) - (1 + total * gain_db**2).log() / 2 for share, gain_db in self.devices]
+        priors = [math.log(share) - (1 + total * gain_db**2).log() / 2 for share, gain_db in devices]
         shared = silence + self.log_prior[region]
         log_odds = torch.stack([trust * fit + prior + shared for fit, prior in zip(fits, priors, strict=True)], 1)
         odds = (log_odds - log_odds.amax((1, 2), keepdim=True)).clamp(min=-40).exp().sum(1)
