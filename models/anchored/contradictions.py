@@ -23,7 +23,7 @@ DECADE_RANGE_DB = 12.0, 45.0  # from a corridor to a building of thick walls
 # The stated place must leave this many times the variance, by how far it is from the samples. Traffic at one end of a
 # corridor says little of an anchor at the other, though one that is given as far out of earshot should not be heard.
 AWAY_SPACINGS, WORSE = (0.8, 2.0, 5.0, 8.0), (1.6, 3.2, 3.2, 1.3)
-EVIDENCE = 12.0  # the least log likelihood ratio
+EVIDENCE = 20.0  # the least log likelihood ratio
 LEAST_SPACINGS = 1.0  # an antenna's pattern makes an anchor seem up to this far from where it is
 NOISE_DB2 = 4.0  # added to both variances, so that a chance close fit proves nothing
 STOREY_DECADES = 0.47  # a floor's loss, 14 dB, where a decade of distance costs 30

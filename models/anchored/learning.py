@@ -25,7 +25,7 @@ WEAKEST_DB = -95.0 - USUAL_DBM  # until the site's own weakest readings are know
 CROWD_SPACINGS = 1.0  # how crowded the site is, is learnt in blocks this wide
 EVENNESS = 0.1, 0.4, 1.5, 6.0, 24.0  # imagined visits to each block
 SPOT_SPACINGS, PER_SPOT, MAX_UNLABELLED, MAX_LABELLED = 0.5, 6, 500, 700
-COVERED, TRUST = (0.0, 0.6, 0.85), (0.3, 0.55, 1.0)  # a share of the region, and the learnt map's share in the blend
+COVERED, TRUST = (0.0, 0.6, 0.85), (0.35, 0.7, 1.0)  # a share of the region, and the learnt map's share in the blend
 SHARED_VOTE = 0.6  # a region also learns from samples for which it has this share of the best region's vote
 
 

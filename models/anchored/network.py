@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from radiofix.models.anchored.layout import Layout, storey_of
@@ -19,7 +20,9 @@ WINDOW = 32
 RATES_PER_S, JUDGED_SCANS, HASTE, JUDGING_WEIGHT = (0.03, 0.2, 0.35, 0.6), 20, 2.2, 0.1
 DRIFT_DB2 = 3.0  # anchors drift after training
 # Shares of devices and the deviation of their gain, which is so many times wider until the site's own are known.
-DEVICES, UNKNOWN_DEVICES = ((0.7, 1.5), (0.3, 8.0)), 2.6
+DEVICES, UNKNOWN_DEVICES = ((0.7, 2.2), (0.3, 8.0)), 2.5
+STILL_PER_S = 0.25  # a device whose scans are forgotten more slowly than this probably stands
+CLEAR_M, CLEAR_POWER = 4.0, 2.0  # a moving device's odds go as this power of how much ground there is around
 MEDIAN_ROUNDS = 4
 VOTE_DB_PER_S = 2.0  # an older reading says less about the region
 
@@ -32,6 +35,7 @@ class AnchorNetwork(Network):
     lasting_db2: Tensor  # [G, M]
     widening: Tensor  # [G, 1] of the devices' gains
     log_prior: Tensor  # [G, K]
+    log_clear: Tensor  # [G, K] what is added to that for a device that moves
     centre_m: Tensor  # [G, K, 3] with z as the site counts it
     storey: Tensor  # [G, K]
 
@@ -53,8 +57,9 @@ class AnchorNetwork(Network):
         keep("columns", [one.anchors for one in maps], torch.long)
         keep("tables", [padded(np.vstack([one.level_db, -(one.level_db**2) / 2, one.log_silence])) for one in maps])
         keep("lasting_db2", [one.lasting_db2 + DRIFT_DB2 for one in maps])
-        keep("widening", [UNKNOWN_DEVICES ** (1 - one.trust[None]) for one in maps])
+        keep("widening", [[1.0 if one.trust else UNKNOWN_DEVICES] for one in maps])
         keep("log_prior", [padded(one.log_prior, -1e6) for one in maps])
+        keep("log_clear", [padded(_log_clear(one)) for one in maps])
         centres_m = [np.vstack([one.cells_m.T[:2], layout.device_z_m[storey_of(one.cells_m)]]) for one in maps]
         keep("centre_m", [padded(centre_m).T for centre_m in centres_m])
         keep("storey", [padded(storey_of(one.cells_m)) for one in maps])
@@ -66,8 +71,9 @@ class AnchorNetwork(Network):
         if len(self.columns) > 1:
             region = self._region(rssi_dbm, age_s)
             rssi_dbm = rssi_dbm.gather(2, self.columns[region][:, None].expand(-1, self.window, -1))
-        scans, level_db = _recent(rssi_dbm, age_s)
-        probability = self._match(scans, level_db, region)
+        scans, level_db, rate_per_s = _recent(rssi_dbm, age_s)
+        moving = rate_per_s.square() / (rate_per_s.square() + STILL_PER_S**2)
+        probability = self._match(scans, level_db, self.log_prior[region] + moving * self.log_clear[region], region)
         on_storey = [self.storey[region] == storey for storey in range(self.storeys)]
         by_storey = torch.stack([(probability * on).sum(1) for on in on_storey], 1)
         likeliest = self.storey[region] == by_storey.argmax(1, keepdim=True)
@@ -77,7 +83,7 @@ class AnchorNetwork(Network):
         level_db = (rssi_dbm - VOTE_DB_PER_S * age_s[:, :, None] - 1e3 * (rssi_dbm == 0)).amax(1)
         return ((level_db - level_db.amax(1, keepdim=True) + LOUD_DB).clamp(min=0) @ self.votes).argmax(1)
 
-    def _match(self, scans: Tensor, level_db: Tensor, region: Tensor | int) -> Tensor:  # [B, M] twice, to [B, K]
+    def _match(self, scans: Tensor, level_db: Tensor, log_prior: Tensor, region: Tensor | int) -> Tensor:
         """As `maps.match`, for two kinds of device. A scan that fits nowhere well is trusted less."""
         weight = scans / (self.lasting_db2[region] * scans + PASSING_DB2)
         weighted_db, heard, nothing = weight * level_db, scans.clamp(max=1), torch.zeros_like(weight)
@@ -90,20 +96,28 @@ class AnchorNetwork(Network):
         misfit = (-2 * fits[-1] - 2 * self.log_prior[region]).amin(1, keepdim=True)
         trust = ((heard.sum(1, keepdim=True) + 1) / (misfit + 1)).clamp(max=1)
         priors = [math.log(share) - (1 + total * gain_db**2).log() / 2 for share, gain_db in devices]
-        shared = silence + self.log_prior[region]
+        shared = silence + log_prior
         log_odds = torch.stack([trust * fit + prior + shared for fit, prior in zip(fits, priors, strict=True)], 1)
         odds = (log_odds - log_odds.amax((1, 2), keepdim=True)).clamp(min=-40).exp().sum(1)
         return odds / odds.sum(1, keepdim=True)
 
 
-def _recent(rssi_dbm: Tensor, age_s: Tensor) -> tuple[Tensor, Tensor]:  # [B, W, M], [B, W] to [B, M] twice
-    """How many scans lately heard each anchor, and how loudly."""
+def _log_clear(radio_map: RegionMap) -> np.ndarray:
+    """Routes between places seldom run along a building's edge, though things are often parked there."""
+    cells_m = radio_map.cells_m * [1, 1, 1e3]
+    around = np.exp(-cdist(cells_m, cells_m, "sqeuclidean") / (2 * CLEAR_M**2)) @ np.exp(radio_map.log_prior)
+    return CLEAR_POWER * np.log(around / around.max())
+
+
+def _recent(rssi_dbm: Tensor, age_s: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # [B, W, M], [B, W]
+    """How many scans lately heard each anchor, and how loudly [B, M]; and the rate of forgetting [B, 1]."""
     heard = (rssi_dbm < 0).float()
     above_db = (rssi_dbm - USUAL_DBM) * heard
-    counts = (-(_rate_per_s(above_db, heard, age_s) * age_s).clamp(max=20)).exp()[:, None]
+    rate_per_s = _rate_per_s(above_db, heard, age_s)
+    counts = (-(rate_per_s * age_s).clamp(max=20)).exp()[:, None]
     scans = (counts @ heard)[:, 0]
     power = (counts @ ((above_db / SOFT_MAX_DB).exp() * heard))[:, 0]
-    return scans, SOFT_MAX_DB * ((power + 1e-12) / (scans + 1e-12)).log()
+    return scans, SOFT_MAX_DB * ((power + 1e-12) / (scans + 1e-12)).log(), rate_per_s
 
 
 def _rate_per_s(above_db: Tensor, heard: Tensor, age_s: Tensor) -> Tensor:  # [B, W, M] twice, [B, W] to [B, 1]
