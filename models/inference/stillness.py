@@ -22,7 +22,7 @@ STATE_FORMAT = b"\x01"  # the first byte of a state; the state is a cache, so on
 REPEATING_NOVELTY = 0.55  # a reading; parked tags have about 0.3, and walkers over 1
 REPEATING = 8.0  # the summed shortfall from that which shows that a device stands
 QUICK_S, QUICK_DRIFT = 3.0, 0.3  # a device whose readings repeat has stopped after this long, within this drift,
-SLOW_S, SLOW_SCANS, SLOW_DRIFT = 15.0, 15, 0.2  # and any other one after these
+SLOW_S, SLOW_SCANS, SLOW_DRIFT = 20.0, 20, 0.2  # and any other one after this long within this one, and these scans
 WALKING_DRIFT, GROSS_DRIFT, JUMP = 0.6, 1.0, 1.5  # the first ends a stay that is not yet sure, the others any stay
 SCATTERS = 3.0  # a parked device's radius counts as at least this many times the scatter of its estimates
 ALARM = 12.0  # the evidence of movement that ends a stay; each kind counts above its allowance, by its weight
@@ -63,6 +63,7 @@ class Stay(msgspec.Struct, array_like=True, gc=False):
     changed: float = 0.0
     repeating: float = 0.0
     alarm: float = 0.0
+    drifted_s: float = 0.0  # how far into the stay its estimates last drifted
 
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Stay).decode
@@ -167,8 +168,10 @@ def _weigh(stay: Stay, changes: Changes, farness: float, doubt: float) -> None:
 
 
 def _has_stopped(stay: Stay, stood_s: float, drift: float) -> bool:
+    if drift >= SLOW_DRIFT:
+        stay.drifted_s = stood_s
     quickly = stay.repeating > REPEATING and stood_s >= QUICK_S and drift < QUICK_DRIFT
-    return quickly or (stood_s >= SLOW_S and stay.scans >= SLOW_SCANS and drift < SLOW_DRIFT)
+    return quickly or (stood_s - stay.drifted_s >= SLOW_S and stay.scans >= SLOW_SCANS)
 
 
 def _towards(start_m: Point, end_m: Point, share: float) -> Point:
