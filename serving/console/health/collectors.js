@@ -3,7 +3,7 @@
 import { Feed, watch } from "../server/feed.js";
 import { age, badge, card, empty, message, row, table, warning } from "../ui/blocks.js";
 import { el, fill } from "../ui/dom.js";
-import { count } from "../ui/format.js";
+import { count, date } from "../ui/format.js";
 
 const STATES = { online: ["online", "good"], problems: ["has problems", "warn"], silent: ["silent", "bad"], "not started": ["not started", "warn"] };
 const LINK_TONES = { connected: "good", connecting: "warn", failed: "bad" };
@@ -39,5 +39,5 @@ function unheardTags({ tags, tags_heard: heard }) {
 }
 
 function mqttCard(feed, { state, text, since }) {
-  return card("MQTT", row(feed.problem ? badge("unknown") : badge(state, LINK_TONES[state]), el("span.note", {}, "since ", age(since))), el("p.lines", {}, message(text)));
+  return card("MQTT", row(feed.problem ? badge("unknown") : badge(state, LINK_TONES[state]), el("span.note", {}, `since ${date(since)}`)), el("p.lines", {}, message(text)));
 }

@@ -61,7 +61,7 @@ export class DeviceCard {
     const about = dotted(type, device.name !== device.id && device.id, ...Object.entries(labels ?? {}).map(([key, value]) => `${key}: ${value}`));
     return [
       el("p", {}, where(device.at), time > 0 && [" · ", replaying ? clock(time) : age(placedS ?? time)]),
-      el("p.note", {}, dotted(stay && `Here for ${duration(nowS() - stay.start)}`, present && moving != null && (moving ? "moving" : "still"))),
+      el("p.note", {}, dotted(stay && `Here for ${duration(stay.duration_s)}`, present && moving != null && (moving ? "moving" : "still"))),
       el("p.note", {}, about),
       device.placed && el("p.note", {}, dotted(`x ${metres(x)}`, `y ${metres(y)}`, `90% within ${metres(radiusM)}`)),
       row(el("a", { href: addressOf(site, "reports", device.id) }, "Report"),

@@ -97,12 +97,16 @@ export function paintDevices(view, devices, chosen, shown) {
       shape(view, trace, { stroke: device.colour, width: 2.5, alpha: 0.22 * strength });
     }
   }
-  for (const { device, x, y } of upTo(MOST_NAMED).sort((a, b) => (b.device === chosen) - (a.device === chosen))) {
-    if (device === chosen) shape(view, () => disc(pen, x, y, 10), { stroke: colours.ink, width: 2 });
+  const paintDot = ({ device, x, y }, radius) => pen.drawImage(dot(device.colour, colours.paper), x - radius, y - radius, 2 * radius, 2 * radius);
+  for (const mark of marks) paintDot(mark, marks.length > MOST_NAMED ? 4.5 : 7);
+  for (const mark of upTo(MOST_NAMED).sort((a, b) => (b.device === chosen) - (a.device === chosen))) {
+    const { device, x, y } = mark;
+    if (device === chosen) {
+      shape(view, () => disc(pen, x, y, 10), { fill: colours.paper, stroke: colours.ink, width: 2 });
+      paintDot(mark, 7);
+    }
     label(view, device.name, x + 13, y, colours.ink, { align: "left" });
   }
-  const radius = marks.length > MOST_NAMED ? 4.5 : 7;
-  for (const { device, x, y } of marks) pen.drawImage(dot(device.colour, colours.paper), x - radius, y - radius, 2 * radius, 2 * radius);
   return marks.some(({ device }) => device.isGliding(nowMs));
 }
 

@@ -69,7 +69,7 @@ export class Picker {
       drawHandles();
     };
     const step = (text = "Drag a corner, or pick a spot to add one.") =>
-      this.#prompt(text, button("Save outline", () => this.#finishOutline(finish, step), "primary"),
+      this.#prompt(text, button("Save", () => this.#finishOutline(finish, step), "primary"),
         button("Remove corner", remove, "", { disabled: chosen === undefined || this.#points.length <= 3 }));
     const handle = (point, at) => addHandle(this.#map, point, {
       name: `Corner ${at + 1}`,
@@ -93,6 +93,7 @@ export class Picker {
     });
     this.#closed = true;
     drawHandles();
+    if (!this.#points.every((point) => this.#map.isInView(point))) this.#map.fit(this.#points);
   }
 
   /** An outline that is refused, here or by the server, stays on the map to be mended. */

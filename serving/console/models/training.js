@@ -40,5 +40,5 @@ function settingField({ name, default: usual, type, choices }) {
   const numeric = { int: { type: "number", step: 1 }, float: { type: "number", step: "any" } }[type];
   return field(name, options
     ? select([["", `${usual} (default)`], ...options.map((one) => [one, one])], "", { "data-setting": name })
-    : textInput(null, "", { "data-setting": name, placeholder: usual, ...numeric }));
+    : textInput(null, "", { "data-setting": name, placeholder: usual === "null" ? "automatic" : usual, ...numeric }));
 }

@@ -47,14 +47,14 @@ export class Upload {
   }
 
   async #send(files) {
-    const { api, site } = this.#context;
+    const { api } = this.#context;
     const large = files.find((file) => file.size > MAX_BODY_BYTES);
     if (large) throw new Error(`${large.name} is over 32 MiB. Zip it, or split it into several files.`);
     const fields = HINTS.map(({ name, label, placeholder }) => field(label, textInput(name, "", { placeholder, oninput: () => this.#hintsChanged() })));
     this.#current = { id: newId(), title: files.length > 1 ? plural(files.length, "file") : files[0].name, fields };
     try {
       for (const [at, file] of files.entries()) {
-        this.#showProgress(`Sending ${at + 1} of ${files.length} to ${site}`, at / files.length);
+        this.#showProgress(`Sending ${at + 1} of ${files.length}`, at / files.length);
         // A dropped folder looks like a file until it is read.
         await file.slice(0, 1).arrayBuffer().catch(() => Promise.reject(new Error(`${file.name} is a folder. Drop its files, or a zip of it.`)));
         await api.put(`uploads/${this.#current.id}/${encodeURIComponent(file.name)}`, file);
@@ -107,8 +107,9 @@ export class Upload {
     };
     this.#current.storeButton = button("Store the survey", store, "primary", { disabled: !storable });
     fill(this.node, el("h3", {}, `Preview of ${this.#current.title}`), outcome, advice,
-      note("If the files are misread, explain them here and read them again."), this.#current.fields,
-      row(this.#current.storeButton, button("Read again", () => this.#preview()), button("Discard", () => this.#reset(), "quiet")));
+      row(this.#current.storeButton, button("Discard", () => this.#reset(), "quiet")),
+      note("If the files are misread, explain them here and read them again."), this.#current.fields, row(button("Read again", () => this.#preview())));
+    this.node.scrollIntoView({ block: "start" });
   }
 
   #hintsChanged() {

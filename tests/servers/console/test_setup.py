@@ -112,7 +112,7 @@ def test_a_zones_corners_are_dragged_and_a_change_made_meanwhile_is_not_overwrit
     tab.mouse.down()
     tab.mouse.move(600, 300, steps=4)
     tab.mouse.up()
-    tab.press("Save outline")
+    tab.press("Save")
     expect(tab.button("Corner 3")).to_have_count(0)
     [zone] = site("GET")["zones"]
     assert [zone["outline"][at] for at in (0, 1, 3)] == [[2, 2], [8, 2], [2, 8]] and zone["outline"][2][0] > 14
