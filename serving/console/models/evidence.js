@@ -47,6 +47,7 @@ async function showComparison(context, models, version, show) {
   const read = () => context.api.get(`models/${version}/comparison`);
   show(el("progress", { "aria-label": "Progress" }));
   let { comparison, current } = await read();
+  current ||= !models.registry.dataset && version === models.champion?.version; // there is nothing to judge it on
   if (!current && canRunJobs(context)) {
     show(note("Judging it on today's gate tracks…"), el("progress", { "aria-label": "Progress" }));
     await runJob(context, { kind: "compare", version });

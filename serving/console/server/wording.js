@@ -13,7 +13,7 @@ const REWORDINGS = [
   [/--force\b/g, "“Skip the gate”"],
   [/with --no-promote\b/g, "without “Promote it if it passes the gate”"],
   [/--model\b/g, "Method"],
-  [/--set\b/g, "Settings"],
+  [/ \(or `site create --set`\)/g, ""],
   [/\b([Rr])un (?=`radiofix (train|schedule|ingest|promote|rollback|accept)\b)/g, (_, first) => (first === "R" ? "Use " : "use ")],
   [command("train"), "Train on the Models page"],
   [command("schedule \\S+ --now"), "“Retrain now” on the Models page"],
