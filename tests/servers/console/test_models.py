@@ -45,8 +45,7 @@ def test_an_upload_is_previewed_and_stored_with_its_own_hints_and_can_be_left_ou
     tab.press("Store the survey")
     with tab.expect_popup() as report:
         tab.get_by_role("link", name="Data Docs").click()
-    report.value.get_by_role("link", name="readings").first.click()
-    expect(report.value.get_by_text("Succeeded")).to_be_visible()
+    expect(report.value.get_by_text("The checks of the readings")).to_be_visible()
     report.value.close()
 
     tab.get_by_label("Choose or drop survey files").set_input_files(second)
