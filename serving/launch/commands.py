@@ -10,7 +10,8 @@ import typer
 
 from radiofix.cli.output import AsJson, SiteName, show, table
 from radiofix.errors import RefusedError
-from radiofix.runtime.frameworks import USER, open_mlflow, running_prefect
+from radiofix.registry import version_reader
+from radiofix.runtime.frameworks import USER, running_prefect
 from radiofix.runtime.processes import LOOPBACK, running
 from radiofix.scheduler.dispatcher import dispatching
 from radiofix.serving.launch.invitations import issue_invitation
@@ -75,8 +76,8 @@ def mlflow(host: OwnHost = LOOPBACK, port: OwnPort = None, as_json: AsJson = Fal
     settings = Settings.load(mlflow_port=port)
     if settings.mlflow_url:
         raise RefusedError(f"This installation's models are in {settings.mlflow_url} (RADIOFIX_MLFLOW_URL).")
-    open_mlflow(settings)  # a store that is down then fails here, in one line
-    server = mlflow_server(settings, host, or_any_port=False)
+    version_reader(settings).aliases()  # a store that is down then fails here, in one line
+    server = mlflow_server(settings, host, alone=True)
     with suppress(KeyboardInterrupt), running([server], None) as group:
         show({"mlflow": server.url}, f"MLflow is at {server.url}. {_where_password_is(settings)}", as_json)
         group.watch()

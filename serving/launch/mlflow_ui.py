@@ -37,6 +37,11 @@ async def app(scope: Scope, receive: Receive, send: Send) -> None:
         await _CHALLENGE(scope, receive, send)
 
 
+def loaded_app() -> ASGIApp:
+    _mlflow_app()
+    return app
+
+
 @cache
 def _mlflow_app() -> ASGIApp:
     open_mlflow(_settings)

@@ -15,6 +15,7 @@ from radiofix.runtime.processes import LOOPBACK, Server, uvicorn_arguments
 from radiofix.settings import Settings
 
 BENTO_FOLDER = Path(__file__).parents[1] / "bento"
+MLFLOW_UI = "radiofix.serving.launch.mlflow_ui"
 # Prefect's housekeeping runs every few seconds, for thousands of runs a day. Once a minute is enough for ours.
 _SLOWED_LOOPS = {
     "EVENTS_PROACTIVE_GRANULARITY": "PT60S",
@@ -68,15 +69,11 @@ def announced_url(settings: Settings) -> str | None:
     return path.read_text() if path.exists() else None
 
 
-def mlflow_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool = True) -> Server:
-    port = claim_port(host, settings.mlflow_port, or_any_port)
-    return Server(
-        "MLflow",
-        host,
-        port,
-        "/health",
-        uvicorn_arguments(port, "--lifespan=off", "radiofix.serving.launch.mlflow_ui:app", host=host),
-    )
+def mlflow_server(settings: Settings, host: str = LOOPBACK, alone: bool = False) -> Server:
+    """Under `up` it takes any free port, and loads on first use. Started `alone`, it is wanted, there and now."""
+    port = claim_port(host, settings.mlflow_port, or_any=not alone)
+    app = ["--factory", f"{MLFLOW_UI}:loaded_app"] if alone else [f"{MLFLOW_UI}:app"]
+    return Server("MLflow", host, port, "/health", uvicorn_arguments(port, "--lifespan=off", *app, host=host))
 
 
 def prefect_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool = True) -> Server:

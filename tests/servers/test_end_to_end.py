@@ -98,7 +98,10 @@ def test_the_gate_promotion_and_rollback_reach_the_running_api(platform, client,
     assert serves(1)
     move = {"name": "office", "alias": "champion", "version": "2"}  # what MLflow's UI sends
     httpx.post(
-        f"{platform.urls['mlflow']}/ajax-api/2.0/mlflow/registered-models/alias", json=move, auth=platform.sign_in
+        f"{platform.urls['mlflow']}/ajax-api/2.0/mlflow/registered-models/alias",
+        json=move,
+        auth=platform.sign_in,
+        timeout=120,
     )
     assert serves(2)
     platform.run("rollback", "office")
