@@ -13,7 +13,6 @@ from radiofix.settings import Settings
 from radiofix.store.sites import Site, change_site, create_site, load_site, require_site, signing_secret, site_names
 from radiofix.types.brokers import without_password
 from radiofix.types.geography import Tie
-from radiofix.types.scans import anchor_id
 
 site = typer.Typer(name="site", help="Create, list and configure sites.", no_args_is_help=True, **PLAIN)
 _FIXED = ("name", "canary", "references", "successors", "tie", "zones", "webhooks", "discover_until_s")
@@ -57,23 +56,6 @@ def reference(
 
     references = change_site(Settings.load(), name, placed).references
     show(references, table(["reference", "at"], references.items()), as_json)
-
-
-@site.command("replace-anchor")
-def replace_anchor(name: SiteName, old: str, new: str, as_json: AsJson = False) -> None:
-    """Count the anchor NEW as OLD, whose place it took, from now on and without retraining. NEW NEW undoes it."""
-    old, new = anchor_id(old), anchor_id(new)
-
-    def replaced(found: Site) -> Site:
-        successors = {later: first for later, first in found.successors.items() if later != new}
-        if old != new:
-            if new in successors.values():
-                raise InputError(f"{new} has itself been replaced, so it cannot take the place of {old}.")
-            successors[new] = successors.get(old, old)
-        return msgspec.structs.replace(found, successors=successors)
-
-    successors = change_site(Settings.load(), name, replaced).successors
-    show(successors, table(["anchor", "counts as"], successors.items()), as_json)
 
 
 @site.command(context_settings={"ignore_unknown_options": True})  # degrees may start with a minus

@@ -122,7 +122,7 @@ def test_the_stream_follows_a_device(platform, client, walk):
 
 
 def test_the_bento_serves_on_its_own(platform, client, walk, tmp_path, eventually):
-    platform.run("zone", "add", "office", "everywhere", "--", "-99,-99", "99,-99", "99,99", "-99,99")
+    platform.run("zone", "add", "office", "everywhere", "-99,-99", "99,-99", "99,99", "-99,99")
     eventually(lambda: client.locate("office", [walk[1]]).positions[0].zone == "everywhere")
     bento = Path(platform.run("package", "office")["path"])
     pins = dict(line.split("==") for line in (bento / "env" / "python" / "requirements.txt").read_text().split())
