@@ -9,7 +9,7 @@ from radiofix.models.tracks import Tracks
 
 TILE = 16  # cells
 SHORTLIST = 14  # tiles are scored for each scan; a smaller site is padded to this many
-REACH = 3.0  # cells lie within this many cell widths of a surveyed point
+REACH = 4.0  # cells lie within this many cell widths of a surveyed point
 STOREY_GAP_M = 2.5  # without floor numbers, heights this far apart are different storeys
 APART_M = 1e4  # storeys are this far apart in `plan_m`, so that nothing is averaged across them
 # A cell is about as wide as the gaps in the survey, since the map knows nothing finer. The site's size plays no part.

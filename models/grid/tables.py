@@ -22,7 +22,7 @@ HALF_LIFE_S = 5.0  # a reading counts half as much for each such stretch of its 
 # Lengths are in cell widths.
 SPOT = 0.7  # scans this near each other are pooled
 NARROW, WIDE, CUT_OFF = 1.0, 2.4, 2.5  # two kernels' deviations, and how many of those they reach
-KRIGING_LENGTH, KRIGING_NOISE = 10.0, 0.1  # of the Gaussian process that interpolates fingerprints
+KRIGING_LENGTH, KRIGING_NOISE = 10.0, 0.04  # of the Gaussian process that interpolates fingerprints
 SHARE_POWER = 0.3  # an anchor that is heard only now and then still says a good deal
 LEAST_SHARE = 0.02  # an anchor that is heard less often everywhere in a tile does not reach it
 SCANS_PER_SPOT = 3  # a long stay at one spot counts as this many scans, or it would drown out its neighbours
