@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from radiofix.models.grid.matching import CODE, GridEncoder
+from radiofix.models.grid.scoring import CODE, GridEncoder
 from radiofix.models.tracks import Tracks
 from radiofix.models.training.network import Network, Output, with_hysteresis
 

@@ -10,8 +10,8 @@ from scipy.linalg import solve
 from scipy.sparse import csr_array, diags_array
 from scipy.spatial.distance import cdist
 
-from radiofix.models.grid.layout import APART_M, TILE, Layout, plan_m
 from radiofix.models.grid.path_loss import PathLoss, loss
+from radiofix.models.grid.tiles import APART_M, TILE, Tiling, plan_m
 from radiofix.models.nearest import search_tree
 from radiofix.models.tracks import Tracks
 from radiofix.types.scans import RSSI_FLOOR_DBM
@@ -54,14 +54,14 @@ class Tables:
     anchor: np.ndarray  # [blocks]
     tile: np.ndarray  # [blocks]
     blocks: np.ndarray  # [blocks, CHANNELS, TILE] uint8
-    cells: np.ndarray  # [tiles, TILE, 4]: the last three of `matching.TERMS`, and the norm of the wide shares
+    cells: np.ndarray  # [tiles, TILE, 4]: the last three of `scoring.TERMS`, and the norm of the wide shares
 
     @classmethod
-    def of(cls, tracks: Tracks, layout: Layout, weights: AnchorWeights) -> "Tables":
-        spots = _Spots(tracks, layout.cell_m, weights)
-        storey_starts = np.flatnonzero(np.diff(layout.plan_m[:, 0, 2])) + 1
-        starts = np.union1d(np.arange(0, len(layout), TILES_AT_ONCE), storey_starts)
-        parts = [spots.mapped(layout, tiles) for tiles in np.split(np.arange(len(layout)), starts[1:])]
+    def of(cls, tracks: Tracks, tiling: Tiling, weights: AnchorWeights) -> "Tables":
+        spots = _Spots(tracks, tiling.cell_m, weights)
+        storey_starts = np.flatnonzero(np.diff(tiling.plan_m[:, 0, 2])) + 1
+        starts = np.union1d(np.arange(0, len(tiling), TILES_AT_ONCE), storey_starts)
+        parts = [spots.mapped(tiling, tiles) for tiles in np.split(np.arange(len(tiling)), starts[1:])]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -99,9 +99,9 @@ class _Spots:
         self.rest = self.heard.copy()  # what the law leaves of the levels
         self.rest.data *= mean - self.law.power[source] + loss(np.square(at - self.law.at[source]).sum(axis=1))
 
-    def mapped(self, layout: Layout, tiles: np.ndarray) -> tuple[np.ndarray, ...]:
+    def mapped(self, tiling: Tiling, tiles: np.ndarray) -> tuple[np.ndarray, ...]:
         """The fields of `Tables` for some tiles of one storey."""
-        cells_m = layout.plan_m[tiles].reshape(-1, 3)
+        cells_m = tiling.plan_m[tiles].reshape(-1, 3)
         near = np.flatnonzero(self.storey == round(cells_m[0, 2] / APART_M))
         near = near[search_tree(cells_m).query(self.at_m[near])[0] < CUT_OFF * WIDE * self.cell_m]
         anchors = np.unique(self.heard[near].indices)

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from radiofix.models.grid.fusion import WINDOW, Blend, Grid
-from radiofix.models.grid.layout import APART_M, Layout, folds, plan_m, suitable_cell_m
-from radiofix.models.grid.matching import GridEncoder, Scorer
+from radiofix.models.grid.scoring import GridEncoder, Scorer
 from radiofix.models.grid.tables import AnchorWeights, Tables
+from radiofix.models.grid.tiles import APART_M, Tiling, folds, plan_m, suitable_cell_m
 from radiofix.models.readings import Readings
 from radiofix.models.tracks import Tracks, windows
 from radiofix.models.training.loop import TrainingData
@@ -64,8 +64,8 @@ def refit(network: Grid, data: TrainingData, options: Options) -> Grid:
 
 
 def _encoder(survey: Tracks, weights: AnchorWeights, scorer: Scorer) -> GridEncoder:
-    layout = Layout.of(survey, scorer.cell_m)
-    return GridEncoder(layout, Tables.of(survey, layout, weights), weights, scorer, len(survey.places))
+    tiling = Tiling.of(survey, scorer.cell_m)
+    return GridEncoder(tiling, Tables.of(survey, tiling, weights), weights, scorer, len(survey.places))
 
 
 @torch.no_grad()
@@ -116,7 +116,7 @@ def _fit_scorer(scorer: Scorer, trial: Trial) -> None:
         misjudged = (relative + spread_m.log()).mean()  # least when the spread is the expected error
         surprise = -(label * log_probability).sum(1).mean()
         pull = PULL * sum((value - start).square().sum() for value, start in starts) / len(error_m)
-        return error_m.mean().log() + SURPRISE_WEIGHT * surprise + pull + misjudged
+        return error_m.mean().log() + (SURPRISE_WEIGHT if trial.tracks.has_xy else 1) * surprise + pull + misjudged
 
     _minimise(loss, scorer.parameters())
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from radiofix.models.grid.layout import APART_M, SHORTLIST, TILE, Layout
 from radiofix.models.grid.tables import CHANNELS, HALF_LIFE_S, LEVEL_DB, STRENGTH_POWER, AnchorWeights, Tables
+from radiofix.models.grid.tiles import APART_M, SHORTLIST, TILE, Tiling
 from radiofix.models.training.network import Encoder, geometric_median
 from radiofix.types.scans import RSSI_FLOOR_DBM
 
@@ -32,7 +32,7 @@ TERMS = {
     "density of the survey": 0.0,
     "how much is heard in the cell": -4.0,
 }
-TYPICAL_TERM = 0.4
+TYPICAL_TERM = 0.4  # terms less this are near zero, which makes the spread quick to fit
 CODE = 5  # x, y, z, spread and storey; the places' probabilities follow
 
 
@@ -47,8 +47,8 @@ class Scorer(nn.Module):
         self.spread = nn.Parameter(torch.zeros(len(TERMS) + 3))
 
     def forward(self, terms: Tensor, cells: Tensor, amount: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Terms [N, T, C], cells [N, 5, C] (x, y, z, storey, and 0 or -1000 for padding), and the log of how much was
-        heard [N, 1]. Gives the cells' log-probabilities, the position, its spread and its storey."""
+        """Terms [N, T, C], cells [N, 6, C] (x, y, z, storey, -1000 for padding, and place), and the log of how much
+        was heard [N, 1]. Gives the cells' log-probabilities, the position, its spread and its storey."""
         score = (self.weight @ terms) * (self.sharpening * amount).clamp(-2, 2).exp() + cells[:, 4]
         log_probability = score.log_softmax(1).clamp(min=-25)
         probability = log_probability.exp()
@@ -70,25 +70,25 @@ class GridEncoder(Encoder):
     vote: Tensor  # [A, VOTES]
     pages: Tensor  # [A × pages of the site] which of `page_blocks`; the first is empty
     page_blocks: Tensor  # [pages × PAGE] a row of the buffers `channel_N`; the first is empty
-    cells: Tensor  # [tiles, 10, TILE]
+    cells: Tensor  # [tiles, 10, TILE] the six rows that `Scorer` takes, then the four of `Tables.cells`
 
-    def __init__(self, layout: Layout, tables: Tables, weights: AnchorWeights, scorer: Scorer, places: int) -> None:
+    def __init__(self, tiling: Tiling, tables: Tables, weights: AnchorWeights, scorer: Scorer, places: int) -> None:
         super().__init__()
-        self.scorer, self.places, self.tiles = scorer, places, len(layout)
-        self.site_pages, anchors = -(-len(layout) // PAGE), len(weights.rarity)
+        self.scorer, self.places, self.tiles = scorer, places, len(tiling)
+        self.site_pages, anchors = -(-len(tiling) // PAGE), len(weights.rarity)
         used, page = np.unique(tables.anchor * self.site_pages + tables.tile // PAGE, return_inverse=True)
         pages, page_blocks = np.zeros(anchors * self.site_pages, np.int32), np.zeros((len(used) + 1, PAGE), np.int32)
         pages[used], page_blocks[page + 1, tables.tile % PAGE] = np.arange(len(used)) + 1, np.arange(len(page)) + 1
-        position = [*layout.plan_m.T[:2], layout.z_m.T, layout.plan_m.T[2] / APART_M, -1000.0 * ~layout.real.T]
+        position = [*tiling.plan_m.T[:2], tiling.z_m.T, tiling.plan_m.T[2] / APART_M, -1000.0 * ~tiling.real.T]
         buffers = {
             "anchors": np.column_stack([weights.rarity, weights.novelty]).astype(np.float32),
             "pages": pages,
             "page_blocks": page_blocks.ravel(),
-            "cells": np.stack([*position, layout.place.T, *tables.cells.T]).transpose(2, 0, 1).astype(np.float32),
+            "cells": np.stack([*position, tiling.place.T, *tables.cells.T]).transpose(2, 0, 1).astype(np.float32),
         }
         for number in range(len(CHANNELS)):
             buffers[f"channel_{number}"] = np.vstack([np.zeros((1, TILE), np.uint8), tables.blocks[:, number]])
-        for name, values in (buffers | _votes(tables, anchors, len(layout))).items():
+        for name, values in (buffers | _votes(tables, anchors, len(tiling))).items():
             self.register_buffer(name, torch.from_numpy(np.ascontiguousarray(values)))
 
     def code(self, anchor: Tensor, rssi_dbm: Tensor, age_s: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ def suitable_cell_m(tracks: Tracks) -> float:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Tiling:
     """Arrays are [tiles, TILE, ...]. A tile that is not full repeats a cell, which `real` marks as padding."""
 
     cell_m: float
@@ -59,7 +59,7 @@ class Layout:
     real: np.ndarray
 
     @classmethod
-    def of(cls, tracks: Tracks, cell_m: float) -> "Layout":
+    def of(cls, tracks: Tracks, cell_m: float) -> "Tiling":
         points_m, scale = plan_m(tracks), np.array([cell_m, cell_m, APART_M])
         span = int(np.ceil(REACH)) if tracks.has_xy else 0
         around = np.mgrid[-span : span + 1, -span : span + 1, 0:1].reshape(3, -1).T
