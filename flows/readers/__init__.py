@@ -59,7 +59,9 @@ class SurveyFiles:
             for text in file.notes:
                 first_files.setdefault(text, file.file)
         lines = [f"{name}: {text}" for text, name in first_files.items()]
-        if left_out := dict.fromkeys(name for file in self.files for name in file.left_out):
+        # One walk may never hear an anchor that the others do.
+        anchors = {name for file in self.files for name, is_anchor in file.signals.items() if is_anchor}
+        if left_out := dict.fromkeys(name for file in self.files for name in file.left_out if name not in anchors):
             lines.append(f"Columns left out: {', '.join(left_out)}. --column ROLE=NAME gives one a role.")
         if self.passed_over:
             more = f" and {len(self.passed_over) - 5} more" if len(self.passed_over) > 5 else ""

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from radiofix.errors import InputError
 from radiofix.flows.datasets.scans import choose_bin_s, to_tracks
 from radiofix.flows.datasets.splits import new_tracks
-from radiofix.flows.readers import read_survey
+from radiofix.flows.readers import open_survey, read_survey
 
 WIDE = """time,x,y,floor,AA:BB:CC:00:11:22,ap-2
 1767225600,1.5,2,0,-61,-100
@@ -162,3 +162,9 @@ def test_public_surveys_are_read_as_they_are(survey, name, folder, tracks, scans
     read, _ = to_tracks(readings, choose_bin_s(readings))
     assert (len(np.unique(read.track)), len(read)) == (tracks, scans)
     assert np.isfinite(read.xyz_m).all()
+
+
+def test_an_anchor_that_one_walk_never_hears_is_not_called_left_out(tmp_path):
+    (tmp_path / "a.csv").write_text("time,x,y,ap1,ap2,remark\n0,0,0,-50,,wet\n1,1,0,-51,,dry\n")
+    (tmp_path / "b.csv").write_text("time,x,y,ap1,ap2\n0,0,0,-50,-60\n1,1,0,-51,-61\n")
+    assert [note.partition(".")[0] for note in open_survey([tmp_path]).notes()] == ["Columns left out: remark"]

@@ -14,8 +14,8 @@ from radiofix.collectors.upload.enrolment import redeem_code
 from radiofix.db.connections import connect
 from radiofix.runtime.ports import claim_port
 from radiofix.serving.launch.certificates import certificate_files
+from radiofix.serving.launch.invitations import issue_invitation
 from radiofix.settings import Settings
-from radiofix.store.collectors import issue_invitation
 from radiofix.store.tokens import Role, create_token
 from radiofix.types.scans import DeviceScan
 

@@ -58,7 +58,8 @@ def _scans() -> None:
     for name, sender in (("scans", "device"), ("readings", "receiver")):
         index(f"{name}_by_id", name, f"site {sender} id", "id IS NOT NULL", unique=True)
         # SQLite ends every index with the row's number by itself.
-        index(f"{name}_by_time", name, "site device time_s" + " seq" * (op.get_bind().dialect.name != "sqlite"))
+        by_time = "site device time_s" if op.get_bind().dialect.name == "sqlite" else "site device time_s seq"
+        index(f"{name}_by_time", name, by_time)
         index(f"{name}_with_truth", name, "site seq", "truth IS NOT NULL")
     # seq is its latest scan, and seen_s that scan's time, or its receipt if the device's clock is ahead
     table("devices", "site device", *columns(site=TEXT, device=TEXT, seq=NUMBER, seen_s=REAL), with_rowid=False)
