@@ -31,7 +31,7 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The long files go first, so that neither process is left with one at the end."""
-    items.sort(key=lambda item: item.path.parent.name != "servers")
+    items.sort(key=lambda item: "servers" not in item.path.parts[-3:])
 
 
 @pytest.fixture(scope="session")

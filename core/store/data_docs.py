@@ -7,6 +7,7 @@ from radiofix.store.files import Stored, files_under
 
 DATA_DOCS = "data-docs"
 _FOREIGN = re.compile(rb"<(script|style)\b.*?</\1>|<(link|img)\b[^>]*>", re.DOTALL)
+_PAGE_FRAME = re.compile(rb"\A.*?</head>|</?(body|html)\b[^>]*>", re.DOTALL)
 _STYLES = """<style>
 body { max-width: 1000px; margin: 0 auto; padding: 24px 16px; font: 15px/1.45 system-ui, sans-serif; color: #1b2432; }
 a { color: #2458d3; }
@@ -31,8 +32,10 @@ def self_contained(page: bytes) -> bytes:
 
 
 def index_page(folder: Stored) -> bytes:
-    """Great Expectations' own is filled in by a script."""
-    results = (PurePosixPath(name) for name in reversed(files_under(folder / "validations")))
-    links = "".join(f'<li><a href="validations/{page}">The checks of the {page.parts[0]}</a>' for page in results)
+    """Great Expectations' own is filled in by a script. This holds the results, as MLflow's viewer follows no link."""
+    sections = b""
+    for name in reversed(files_under(folder / "validations")):
+        body = _PAGE_FRAME.sub(b"", (folder / "validations" / name).read_bytes())
+        sections += f"<h2>The checks of the {PurePosixPath(name).parts[0]}</h2>".encode() + body
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>Data Docs</title>'
-    return self_contained(f"<!doctype html><head>{head}</head><h1>Data Docs</h1><ul>{links}</ul>".encode())
+    return self_contained(f"<!doctype html><head>{head}</head><h1>Data Docs</h1>".encode() + sections)

@@ -70,9 +70,8 @@ def test_bad_readings_are_set_aside_with_their_line_and_reason(ingest):
         "duplicate": 32,
     }
     docs = ingested.report / "data-docs"
-    links = re.findall(r'href="(.*?)"', (docs / "index.html").read_text())
-    pages = [(docs / link).read_text("utf-8") for link in links]
-    assert len(pages) == 2 and "speed_m_s" in pages[0]
+    pages = [page.read_text("utf-8") for page in (docs / "index.html", *docs.glob("validations/**/*.html"))]
+    assert len(pages) == 3 and "speed_m_s" in pages[0] and pages[0].count("<h2>The checks of the") == 2
     assert not any(re.search(r"<script|<link|\bsrc=|url\(|@import", page) for page in pages)
 
 

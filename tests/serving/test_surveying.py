@@ -137,7 +137,7 @@ def test_a_report_is_served_without_scripts_or_other_hosts_and_nothing_beside_it
     (folder / "index.html").write_text("<script>fill()</script>")
     page = '<head><link href="https://cdn.example/a.css"></head><script>alert(1)</script>Succeeded'
     (folder / "validations" / "readings" / "run.html").write_text(page)
-    assert 'href="validations/readings/run.html"' in new_api(f"{report}/data-docs/index.html").text
+    assert new_api(f"{report}/data-docs/index.html").text.endswith("<h2>The checks of the readings</h2>Succeeded")
     served = new_api(f"{report}/data-docs/validations/readings/run.html")
     assert served.text.startswith("<head><style>") and served.text.endswith("</style></head>Succeeded")
     assert served.headers["content-security-policy"].startswith("sandbox allow-same-origin; default-src 'none'")
