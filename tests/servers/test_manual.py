@@ -12,6 +12,7 @@ import pytest
 
 from radiofix.runtime.ports import claim_port
 from radiofix.simulation.office import office_radio
+from radiofix.simulation.radio import STOREY_M
 
 ROOT = Path(__file__).parents[2]
 # In an order in which each page finds what it speaks of.
@@ -57,6 +58,8 @@ def files(tmp_path_factory, office_files):
     (folder / "wifi220" / "train").symlink_to(folder / "walks")
     (folder / "wifi220" / "val").symlink_to(folder / "test-walks")
     (folder / "devices.csv").write_text("device,name,type,owner\nc3:00:00:1a:2b:3c,Pump 12,pump,ICU\n")
+    places = ([one.id, *one.xyz_m, int(one.xyz_m[2] // STOREY_M)] for one in office_radio().anchors)
+    (folder / "anchors.csv").write_text("\n".join(["anchor,x,y,z,floor", *(",".join(map(str, row)) for row in places)]))
     room = {"type": "Feature", "geometry": ROOM, "properties": {"name": "store"}}
     (folder / "rooms.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [room]}))
     return folder
