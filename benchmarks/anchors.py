@@ -2,8 +2,9 @@
 
 tetam      the ladder on tetam's walks: anchors alone, use, taps, a survey; lopsided use; a mistyped anchor
 simulated  the same in the simulated office and warehouse
-parked     standing tags, raw and steadied, with the default method trained on a survey (minutes)
-scale      the cost of training and of a scan on simulated halls of up to 1,600 anchors
+parked     tetam's standing tags and walks, raw and steadied, with the tracker trained on its survey
+leaving    the same in the simulations, and how soon a tag that leaves is followed
+scale      the cost of training and of a scan on simulated halls of 25 and 144 anchors
 """
 
 import sys
@@ -96,20 +97,23 @@ def parked() -> None:
     model = train("tetam/set_1", "tracker")
     _standing("tetam set_2", model.locator, model.tracks("tetam/set_2"))
     _walking("tetam tracks", model.locator, model.tracks("tetam/tracks"))
+
+
+def leaving() -> None:
     for name, (make_radio, walk) in SIMULATED.items():
         radio, random = make_radio(), np.random.default_rng(0)
         walks = [recorded([walk(radio, random, 400) for _ in range(count)]) for count in (16, 2, 4)]
         locator = train(Splits(*walks, 1.0), "tracker", epochs=8).locator
         _standing(f"simulated {name}", locator, _stays(radio, walk, random, 45, 240))
         _walking(f"simulated {name}", locator, walks[2])
-        leaving = recorded([_leaving(walk(radio, random, 60), random, 120) for _ in range(40)])
-        moving = steadied_tracks(locator.follow(leaving), leaving).moving.reshape(40, -1)
+        tracks = recorded([_leaving(walk(radio, random, 60), random, 120) for _ in range(40)])
+        moving = steadied_tracks(locator.follow(tracks), tracks).moving.reshape(40, -1)
         delays_s = 1 + (moving[moving[:, 119] == 0, 120:] == 1).argmax(axis=1)
         report(f"simulated {name}: leaving", median_s=float(np.median(delays_s)), worst_s=float(delays_s.max()))
 
 
 def scale() -> None:
-    for side in 5, 10, 40:
+    for side in 5, 12:
         spots = product(range(side), repeat=2)
         anchors = tuple(Anchor(f"anchor-{x}-{y}", (10.0 * x, 10.0 * y, 2.6), -59.0) for x, y in spots)
         radio, random = Radio(anchors, np.empty((0, 2, 2))), np.random.default_rng(0)
@@ -182,7 +186,7 @@ def _leaving(walk: Recording, random: np.random.Generator, parked_s: int) -> Rec
 
 
 if __name__ == "__main__":
-    parts = {"tetam": tetam, "simulated": simulated, "parked": parked, "scale": scale}
+    parts = {"tetam": tetam, "simulated": simulated, "parked": parked, "leaving": leaving, "scale": scale}
     if not sys.argv[1:] or not set(sys.argv[1:]) <= parts.keys():
         sys.exit(__doc__)
     for part in sys.argv[1:]:

@@ -32,9 +32,8 @@ def drifted(tracks: Tracks, drift_db: Mapping[str, float]) -> Tracks:
 
 
 def drifted_splits(splits: Splits, drift_db: Mapping[str, float]) -> Splits:
-    return Splits(
-        *(drifted(tracks, drift_db) for tracks in (splits.train, splits.validation, splits.gate)), splits.bin_s
-    )
+    train, validation, gate = (drifted(tracks, drift_db) for tracks in (splits.train, splits.validation, splits.gate))
+    return Splits(train, validation, gate, splits.bin_s)
 
 
 def drifted_readings(readings: pd.DataFrame, drift_db: Mapping[str, float]) -> pd.DataFrame:

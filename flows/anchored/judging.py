@@ -86,7 +86,7 @@ def judge_without_survey(
         answers = [Answers.of(registry, version.version, readings) for version in (new, old) if version]
     findings = [] if old else [Finding(True, "The site had no champion.")]
     if len(answers) == 2:
-        findings.append(_by_truth(*answers, len(records)))
+        findings.append(_by_truth(answers[0], answers[1], len(records)))
     if old and (explained := _explained(registry, new, old.version)):
         findings.append(explained.finding())
     findings = [*(findings or [Finding(True, "There is neither truth nor held-out use to judge it by.")]), packaged]

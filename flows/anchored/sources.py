@@ -85,7 +85,7 @@ class Sources:
             return FROM_ANCHORS if self.positions or self.unlabelled else DEFAULT_METHOD
         if len(self.positions) < MIN_PLACED or self.dataset.used[0].kind not in (WALK, STAY):
             return DEFAULT_METHOD
-        if not all(map(self.dataset.split, ("train", "validation", "gate"))):
+        if not {"train", "validation", "gate"} <= {track.split for track in self.dataset.used}:
             return FROM_ANCHORS
         survey = self.survey[0]
         layout = Layout(self.positions, self.registry.config.zones, survey, Options().height_m)

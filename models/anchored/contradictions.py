@@ -51,7 +51,9 @@ def find_contradictions(
         best_m, ratio = places_m[variance_db2.argmin()], variance_db2[0] / variance_db2.min()
         is_elsewhere = best_m[2] != places_m[0, 2] or math.dist(best_m, places_m[0]) > LEAST_SPACINGS * spacing_m
         away = search_tree(rows[:, :2]).query(places_m[0, :2], [5])[0][0] / spacing_m
-        if is_elsewhere and ratio > np.interp(away, AWAY_SPACINGS, WORSE) and len(rows) * np.log(ratio) / 2 > EVIDENCE:
+        # A map that covers little of its region misplaces samples, so the case must be that much clearer.
+        needed = np.interp(away, AWAY_SPACINGS, WORSE) ** (1 / max(float(loudest.trust), 0.1))
+        if is_elsewhere and ratio > needed and len(rows) * np.log(ratio) / 2 > EVIDENCE:
             found.append((ratio, Contradiction(stated[anchor], _moved(layout, anchor, best_m))))
     return [contradiction for _, contradiction in sorted(found, key=lambda pair: -pair[0])]
 

@@ -19,11 +19,12 @@ from radiofix.types.zones import Zone
 STOREY_M = 3.5
 MOUNT_M, HIGHEST_MOUNT_M = 2.6, 15.0  # an anchor's height above its floor: the usual one, and that in a high-bay store
 STOREY_GAP_M = 2.2  # anchors whose heights are closer than this are on one storey
-REGION_ANCHORS, INNER_ANCHORS, OWN_ANCHORS = 48, 24, 8  # that a region uses; whose ground it covers; that it is for
+REGION_ANCHORS, INNER_ANCHORS, OWN_ANCHORS = 48, 16, 8  # that a region uses; whose ground it covers; that it is for
 MAX_CELLS = 1_536  # in a region
 # The rest are in spacings: the usual distance between neighbouring anchors.
 CELL, NEXT_STOREY = 1 / 6, 1.5
 BOX_ANCHORS, EDGE, REACH = 12, 0.17, 1.5  # odds fade over EDGE outside the nearest anchors' box, or past REACH of them
+OVERLAP = 0.8  # of a region beyond the anchors whose ground it covers
 LEAST_LOG_PRIOR = -4.0
 OUTLINED_SHARE, OUTSIDE_LOG_PRIOR = 0.75, -2.5  # zones that hold this share of the anchors outline the storey
 
@@ -108,6 +109,9 @@ class Layout:
             log_prior, storey = np.zeros(len(cells_m)), storey_of(cells_m)
             for number in np.unique(storey):
                 log_prior[storey == number] = self._log_prior(cells_m[storey == number, :2], number, spacing_m)
+            if len(anchors) < len(self.names):  # farther from its own anchors, another region takes over
+                beyond = search_tree(around_m[:, :2]).query(cells_m[:, :2])[0] / spacing_m - OVERLAP
+                log_prior -= np.square(beyond.clip(0) / EDGE) / 2
             kept = log_prior >= min(LEAST_LOG_PRIOR, log_prior.max())
             if kept.sum() <= MAX_CELLS:
                 break

@@ -44,7 +44,7 @@ def _learn(layout: Layout, region: Region, samples: Samples, weakest_db: float, 
     law = Law.of(layout, region)
 
     def mapped(level_db: np.ndarray, lasting_db2: np.ndarray, used: np.ndarray, trust: float) -> RegionMap:
-        tables = region.log_prior, level_db, log_silence(level_db, weakest_db), lasting_db2, used, np.array(trust)
+        tables = region.log_prior, level_db, _silence(region, level_db, weakest_db), lasting_db2, used, np.array(trust)
         return RegionMap(region.anchors, region.votes, region.cells_m, *(table.astype(np.float32) for table in tables))
 
     unlearnt = mapped(law.usual_db, FADE_DB2 + law.doubt_db2, np.zeros(len(region.cells_m)), 0.0)
@@ -69,6 +69,11 @@ def _learn(layout: Layout, region: Region, samples: Samples, weakest_db: float, 
         trust * lasting_db2 + (1 - trust) * unlearnt.lasting_db2,
     )
     return mapped(level_db, lasting_db2, used, trust)
+
+
+def _silence(region: Region, level_db: np.ndarray, weakest_db: float) -> np.ndarray:
+    """Outlying anchors count for less, or their silence would drive devices to the far side of the region."""
+    return region.votes[:, None].astype(np.float32) * log_silence(level_db, weakest_db)
 
 
 def _covered(region: Region, used: np.ndarray, points_m: np.ndarray) -> float:
@@ -104,6 +109,7 @@ class _Chain:
         self, law: Law, region: Region, samples: Samples, weakest_db: float, random: np.random.Generator
     ) -> None:
         self.law, self.samples, self.weakest_db, self.random = law, samples, weakest_db, random
+        self.region = region
         self.unlabelled, self.heard = ~samples.labelled, samples.count > 0
         self.cell = search_tree(region.cells_m).query(np.nan_to_num(samples.at_m))[1]
         self.earlier = (samples.earlier & ~samples.earlier.all()).astype(np.float32)
@@ -138,7 +144,7 @@ class _Chain:
         """How crowded each block is, is drawn too. Else the gains would be bent to spread the traffic evenly."""
         rows = self.unlabelled
         log_odds = match(self.samples.level_db[rows], weight[rows], self.level_db, self.device_db[rows])[0]
-        log_odds += self.log_crowd + ~self.heard[rows] @ log_silence(self.level_db, self.weakest_db)
+        log_odds += self.log_crowd + ~self.heard[rows] @ _silence(self.region, self.level_db, self.weakest_db)
         reached = softmax(log_odds).cumsum(axis=1)
         self.cell[rows] = (reached < self.random.random((len(reached), 1), np.float32) * reached[:, -1:]).sum(axis=1)
         visits = np.bincount(self.block[self.cell[rows]], minlength=len(self.area))

@@ -57,7 +57,7 @@ class AnchorNetwork(Network):
         keep("columns", [one.anchors for one in maps], torch.long)
         keep("tables", [padded(np.vstack([one.level_db, -(one.level_db**2) / 2, one.log_silence])) for one in maps])
         keep("lasting_db2", [one.lasting_db2 + DRIFT_DB2 for one in maps])
-        keep("widening", [[1.0 if one.trust else UNKNOWN_DEVICES] for one in maps])
+        keep("widening", [np.where([one.trust], 1.0, UNKNOWN_DEVICES) for one in maps])
         keep("log_prior", [padded(one.log_prior, -1e6) for one in maps])
         keep("log_clear", [padded(_log_clear(one)) for one in maps])
         centres_m = [np.vstack([one.cells_m.T[:2], layout.device_z_m[storey_of(one.cells_m)]]) for one in maps]

@@ -57,8 +57,8 @@ def unlabelled_samples(tracks: Tracks) -> Samples:
     for start, end in pairwise(edges):
         if end - start >= STAY_MOMENTS:
             heard = np.unique(count[start:end].indices)
-            of_track = (values[start:end][:, heard].toarray() for values in (power, count))
-            for stay in _stays(*of_track, tracks.time_s[first[start:end]]):
+            own_power, own_count = (values[start:end][:, heard].toarray() for values in (power, count))
+            for stay in _stays(own_power, own_count, tracks.time_s[first[start:end]]):
                 sample[start + stay.start : start + stay.stop] = start + stay.start
     numbers, sample = np.unique(sample, return_inverse=True)
     power, count = _sums(tracks, sample[moment], len(numbers))

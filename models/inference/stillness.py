@@ -188,4 +188,4 @@ def _each(estimates: Estimates) -> list[Estimate]:
         likeliest = np.argsort(-estimates.place_probability, axis=1, stable=True)[:, :PLACES_KEPT]
         shares = np.take_along_axis(estimates.place_probability, likeliest, axis=1)
         places = [dict(zip(*pair, strict=True)) for pair in zip(likeliest.tolist(), shares.tolist(), strict=True)]
-    return [Estimate((x, y, z), *rest) for (x, y, z), *rest in zip(points_m, radii_m, places, strict=True)]
+    return list(map(Estimate, map(tuple, points_m), radii_m, places))

@@ -14,9 +14,11 @@ from radiofix.flows import api
 from radiofix.flows.anchored.files import read_anchor_file
 from radiofix.flows.anchored.traffic import load_references, load_traffic
 from radiofix.flows.datasets.manifests import current_dataset
+from radiofix.flows.training.flow import Trainer
 from radiofix.flows.training.recipes import recipe_of
 from radiofix.flows.training.registry import Registry
 from radiofix.models.evaluation.metrics import measure
+from radiofix.models.methods import DEFAULT_METHOD
 from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio, office_walk
 from radiofix.simulation.radio import STOREY_M
@@ -90,6 +92,11 @@ def test_each_step_of_the_ladder_keeps_the_gain_of_those_before(home, walks, off
     assert tapped.promoted and "Judged by the truth of 1 gate track" in tapped.reason
     assert (tapped.model, tapped.learnt.labelled, step()) == ("anchors", 7, "survey")
     assert error_m(site, office) < 1.1 * used_m
+
+    api.ingest("ladder", walks[:10])
+    assert Trainer.for_site("ladder").sources.fitting_method() == DEFAULT_METHOD
+    assert step() == "none"
+    assert "Mean error is" in api.train("ladder", model="wknn").reason
 
 
 def test_a_schedule_learns_from_stored_scans_and_names_a_mistyped_anchor(home):

@@ -78,6 +78,16 @@ def test_use_is_learnt_from_without_its_truth(fit, office):
     assert (learnt.labelled, learnt.contradicted, learnt.unheard, learnt.unplaced) == (0, (), (), ())
 
 
+def test_reference_tags_teach_as_tapped_points_do(fit, office):
+    tags = parked(
+        RADIO, [Truth(x, y, 1.2 + STOREY_M * floor, floor) for x, y in ((3, 3), (20, 11)) for floor in (0, 1)]
+    )
+    alone_m = judged(fit(Known(places(RADIO)))[0], office.gate).mean_m
+    locator, learnt = fit(Known(places(RADIO), references=replace(tags, places=(Place(), Place()))))  # their z tells
+    assert learnt.labelled == 4
+    assert judged(locator, office.gate).mean_m < 0.9 * alone_m
+
+
 def test_traffic_from_one_store_room_leaves_the_rest_of_the_site_about_as_it_was(fit, office):
     corner_m = np.random.default_rng(0).uniform(0.5, 5.5, (200, 2)).tolist()
     alone_m = judged(fit(Known(places(RADIO)))[0], office.gate).mean_m
@@ -103,11 +113,11 @@ def test_anchors_on_the_wrong_floor_swapped_or_far_off_are_named_and_put_right(f
 
 
 def test_a_large_site_is_learnt_by_regions_and_its_graph_answers_as_its_network(fit, tmp_path):
-    spots = product(range(12), range(5))
-    radio = Radio(tuple(Anchor(f"{x}-{y}", (8.0 * x, 8.0 * y, 2.6), -59.0) for x, y in spots), np.empty((0, 2, 2)))
-    stays = parked(radio, [Truth(x, y, 1.5, 0) for x, y in product(range(3, 88, 12), (5, 27))], 8)
+    spots = product(range(10), range(10))
+    radio = Radio(tuple(Anchor(f"{x}-{y}", (10.0 * x, 10.0 * y, 2.6), -59.0) for x, y in spots), np.empty((0, 2, 2)))
+    stays = parked(radio, [Truth(x, y, 1.5, 0) for x, y in product(range(3, 88, 12), (5, 27, 52))], 8)
     far = [msgspec.structs.replace(at, x=at.x + 4e5, y=at.y + 5e6) for at in places(radio)]  # as in a map projection
-    locator, _ = fit(Known(far, traffic=stays.take(stays.track < 2)))
+    locator, _ = fit(Known(far, traffic=stays.take(stays.track < 1)))
     memory, layout = load_memory(tmp_path), Layout(far, (), None, 1.5)
     assert len(memory.maps) > 1
     estimates = locator.follow(stays)
