@@ -30,17 +30,17 @@ from radiofix.models.inference.stillness import steadied_tracks
 from radiofix.models.methods.anchors import Options
 from radiofix.models.tracks import Tracks
 from radiofix.simulation.office import office_radio, office_walk
-from radiofix.simulation.radio import STOREY_M, Anchor, Radio
+from radiofix.simulation.radio import STOREY_M, Anchor, SimulatedRadio
 from radiofix.simulation.recording import Recording, along, parked_tag
 from radiofix.simulation.warehouse import warehouse_radio, warehouse_trip
 from radiofix.types.anchors import AnchorPosition
-from radiofix.types.binning import DEFAULT_BIN_S
 from radiofix.types.scans import Truth
+from radiofix.types.signals.binning import DEFAULT_BIN_S
 
 TAPS, TAP_SEEDS = 8, 3
 ROOM_M, ZONE_HOLD_S = np.array([5.2, 6.0]), 2.0  # zone changes are counted over rooms of this size, as events are
 SIMULATED = {"office": (office_radio, office_walk), "warehouse": (warehouse_radio, warehouse_trip)}
-Walk = Callable[[Radio, np.random.Generator, float], Recording]
+Walk = Callable[[SimulatedRadio, np.random.Generator, float], Recording]
 
 
 @dataclass(frozen=True)
@@ -116,9 +116,9 @@ def scale() -> None:
     for side in 5, 12:
         spots = product(range(side), repeat=2)
         anchors = tuple(Anchor(f"anchor-{x}-{y}", (10.0 * x, 10.0 * y, 2.6), -59.0) for x, y in spots)
-        radio, random = Radio(anchors, np.empty((0, 2, 2))), np.random.default_rng(0)
+        radio, random = SimulatedRadio(anchors, np.empty((0, 2, 2))), np.random.default_rng(0)
 
-        def wander(duration_s: float, radio: Radio = radio, side: int = side, random=random) -> Recording:
+        def wander(duration_s: float, radio: SimulatedRadio = radio, side: int = side, random=random) -> Recording:
             time_s = np.arange(duration_s)
             xyz_m = along(np.column_stack([random.uniform(0, 10 * (side - 1), (30, 2)), [1.2] * 30]), 1.1, time_s)
             return Recording(radio, time_s, [Truth(*at) for at in xyz_m.tolist()], radio.hear(xyz_m, random))
@@ -169,11 +169,11 @@ def _zone_changes_s(xyz_m: np.ndarray, stays: Tracks) -> Iterator[float]:
             yield time_s - stays.time_s[first[row]]
 
 
-def _positions(radio: Radio) -> list[AnchorPosition]:
+def _positions(radio: SimulatedRadio) -> list[AnchorPosition]:
     return [AnchorPosition(one.id, *one.xyz_m, int(one.xyz_m[2] // STOREY_M)) for one in radio.anchors]
 
 
-def _stays(radio: Radio, walk: Walk, random: np.random.Generator, count: int, duration_s: float) -> Tracks:
+def _stays(radio: SimulatedRadio, walk: Walk, random: np.random.Generator, count: int, duration_s: float) -> Tracks:
     """Tags that lie wherever people go."""
     spots = [walk(radio, random, 120).truth[-1] for _ in range(count)]
     return recorded([parked_tag(radio, random, at, duration_s) for at in spots])

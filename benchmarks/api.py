@@ -37,10 +37,10 @@ from radiofix.models.methods import method_options
 from radiofix.models.training import fitting
 from radiofix.runtime.ports import claim_port
 from radiofix.settings import Settings
+from radiofix.store.access.tokens import Role, create_token
 from radiofix.store.sites import Site, create_site
-from radiofix.store.tokens import Role, create_token
 from radiofix.types.scans import LocateRequest
-from radiofix.types.track_columns import COLUMNS_MEDIA, to_columns
+from radiofix.types.signals.track_columns import COLUMNS_MEDIA, to_columns
 
 HERE = Path(__file__).parent
 HTTP = httpx.Client(timeout=120)

@@ -24,9 +24,9 @@ from radiofix.db.connections import connect
 from radiofix.flows.training.registry import Registry
 from radiofix.models.inference.card import CARD_FILE, read_card
 from radiofix.settings import Settings
+from radiofix.store.access.tokens import Role, create_token
 from radiofix.store.files import write_document
 from radiofix.store.sites import Site, create_site
-from radiofix.store.tokens import Role, create_token
 
 SERVERS = [sys.executable, Path(__file__).parents[1] / "scripts" / "servers"]
 DEVICES, SITES, PERIOD_S = 2_000, 100, 5

@@ -31,11 +31,11 @@ from radiofix.simulation.office import office_radio, office_walk
 from radiofix.simulation.office_day import office_day, office_zones
 from radiofix.store.sites import Site, create_site
 from radiofix.store.whereabouts.details import change_details
-from radiofix.store.whereabouts.stays import Selection, find_stays
+from radiofix.store.whereabouts.stays import StayFilter, find_stays
 from radiofix.store.whereabouts.timelines import DAY_S, add_ended
-from radiofix.types.devices import DetailsChange
-from radiofix.types.presence import Changes, Event, Span
 from radiofix.types.scans import Position
+from radiofix.types.whereabouts.devices import DetailsChange
+from radiofix.types.whereabouts.presence import Event, PresenceChanges, Span
 from radiofix.types.zones import ZoneMap
 
 UTC = ZoneInfo("UTC")
@@ -80,7 +80,7 @@ def day(settings: Settings, model: Path, things: int = 24, period_s: float = 10.
                     zones.label(true := Position(status="ok", x=at.x, y=at.y, floor=at.floor, zones=(at.zone,)))
                     true_s.update(dict.fromkeys(true.zones, period_s))
                     moving.append(at != before)
-            made = make_report(database, site, Selection(start_s, time.time()), UTC)
+            made = make_report(database, site, StayFilter(start_s, time.time()), UTC)
         found_s = {one.zone: one.duration_s for one in made.zones}
         errors = {zone: found_s.get(zone, 0.0) / seconds - 1 for zone, seconds in true_s.items()}
         report(
@@ -107,7 +107,7 @@ def quarter(settings: Settings, devices: int = 1000) -> None:
             with transaction(database, site.name):
                 for device in kinds:
                     add_ended(database, site.name, device, a_days_changes(random, start_s))
-        whole = Selection(since_s, until_s)
+        whole = StayFilter(since_s, until_s)
         for name, selection in {
             "all": whole,
             "one type in one ward": whole._replace(type="pump", zone="ward 3"),
@@ -127,9 +127,9 @@ def quarter(settings: Settings, devices: int = 1000) -> None:
         report("disk", bytes_a_device_day=(settings.home / "radiofix.db").stat().st_size / devices / 91)
 
 
-def a_days_changes(random: np.random.Generator, start_s: float) -> Changes:
+def a_days_changes(random: np.random.Generator, start_s: float) -> PresenceChanges:
     """In a building of five floors of 120 by 30 m, with 200 rooms in 20 wards."""
-    changes = Changes([], [])
+    changes = PresenceChanges([], [])
     edges_s = (start_s + np.sort(random.uniform(0, DAY_S, MOVES_A_DAY - 1))).tolist()
     for from_s, to_s, (x, y, floor) in zip(
         [start_s, *edges_s],

@@ -16,11 +16,11 @@ from commands import run, started, timed
 from surveys import readings, report, splits, survey, train
 
 from radiofix import Client, Scan
+from radiofix.db.framework_databases import mlflow_uri
 from radiofix.flows.datasets.manifests import Splits
 from radiofix.flows.datasets.scans import to_tracks
 from radiofix.flows.studies.protocols import set_exam
 from radiofix.models.evaluation.metrics import in_right_cell
-from radiofix.runtime.framework_databases import mlflow_uri
 from radiofix.settings import Settings
 
 

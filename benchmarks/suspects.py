@@ -13,7 +13,7 @@ import pandas as pd
 
 from radiofix.cli.output import table
 from radiofix.flows.datasets.splits import new_tracks
-from radiofix.flows.datasets.suspects import Fingerprints, find_suspects, fingerprints
+from radiofix.flows.datasets.suspects import TrackSamples, find_suspects, fingerprints
 from radiofix.flows.readers import read_survey
 
 SURVEYS = {
@@ -41,7 +41,7 @@ def load(folder, parts):
 def only(site, kept):
     number = np.cumsum(kept) - 1
     signals = site.signals[kept[site.signals["moment"]]]
-    return Fingerprints(site.moments[kept].reset_index(drop=True), signals.assign(moment=number[signals["moment"]]))
+    return TrackSamples(site.moments[kept].reset_index(drop=True), signals.assign(moment=number[signals["moment"]]))
 
 
 def planted(site, track, fault, random):

@@ -27,7 +27,7 @@ from radiofix.models.tracks import Place, Tracks
 from radiofix.simulation.campus import Campus
 from radiofix.simulation.recording import Recording
 from radiofix.simulation.warehouse import FORKLIFT_M_S, pallet_tag, warehouse_radio, warehouse_trip
-from radiofix.types.binning import is_heard
+from radiofix.types.signals.binning import is_heard
 
 JUDGED_ON = {
     "wifi220/train": ["wifi220/val"],

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from radiofix.collectors.radios import Heard, Radios, Sweep
+from radiofix.collectors.radios import HeardAdvert, Radios, Sweep
 from radiofix.collectors.radios.adverts import Sender, SharedIds
 from radiofix.collectors.scanning import ScanMaker
 from radiofix.collectors.survey.discovery import RollingDiscovery
@@ -64,14 +64,14 @@ class Collector:
         """It takes no lock, so a signal handler may call it."""
         self.stopping = True
 
-    def batches(self, events: Sequence[Heard | Sweep], until_s: float) -> list[Batch]:
+    def batches(self, events: Sequence[HeardAdvert | Sweep], until_s: float) -> list[Batch]:
         wanted = self.follow_orders()
         if self._discovery:
             events = self._discovery.notice(events)
             wanted = {anchor: anchor for anchor in self._discovery.known}
-        kept: list[Heard | Sweep] = []
+        kept: list[HeardAdvert | Sweep] = []
         for event in events:
-            if isinstance(event, Heard) and event.id in wanted:
+            if isinstance(event, HeardAdvert) and event.id in wanted:
                 kept.append(event)
                 self.kept += 1
             elif isinstance(event, Sweep) and wanted and not self.enrolment.fixed:
@@ -80,7 +80,7 @@ class Collector:
         self._counts.append((uptime_s(), self.kept))
         if self.enrolment.fixed:
             readings = [
-                (round(one.uptime_s, 3), wanted[one.id], one.rssi_dbm) for one in kept if isinstance(one, Heard)
+                (round(one.uptime_s, 3), wanted[one.id], one.rssi_dbm) for one in kept if isinstance(one, HeardAdvert)
             ]
             return [
                 Batch(self._id(), readings=readings[at : at + MAX_ITEMS]) for at in range(0, len(readings), MAX_ITEMS)

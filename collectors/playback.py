@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from radiofix.collectors.collecting import TICK_S, Collector, nothing_wanted
-from radiofix.collectors.radios import Heard
+from radiofix.collectors.radios import HeardAdvert
 from radiofix.collectors.radios.recordings import read_recording
 from radiofix.collectors.upload.clock import RECORDED, boot_id, uptime_s
 from radiofix.errors import InputError, RefusedError
@@ -73,7 +73,7 @@ class Playback:
         uplink = collector.uplink
         while not (collector.stopping or uplink.has_met or (uplink.problem and collector.follow_orders())):
             time.sleep(0.05)
-        ids = {one for event in self.events for one in ([event.id] if isinstance(event, Heard) else event.rssi)}
+        ids = {one for event in self.events for one in ([event.id] if isinstance(event, HeardAdvert) else event.rssi)}
         if not (ids & collector.follow_orders().keys() or collector.stopping):
             named = ", ".join(sorted(ids)[:3]) + (" and others" if len(ids) > 3 else "")
             raise RefusedError(

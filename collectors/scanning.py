@@ -5,9 +5,9 @@ from collections.abc import Container, Iterable, Mapping
 
 from msgspec import Struct
 
-from radiofix.collectors.radios import Heard, Sweep
-from radiofix.types.binning import bin_start_s, medians
-from radiofix.types.crowds import within_limit
+from radiofix.collectors.radios import HeardAdvert, Sweep
+from radiofix.types.signals.binning import bin_start_s, medians
+from radiofix.types.signals.crowds import within_limit
 
 # While beacons are heard, a WiFi scan's values join each bin until the next scan comes, or until they are this old.
 HOLD_S = 10.0
@@ -33,12 +33,12 @@ class ScanMaker:
     def is_open(self) -> bool:
         return self.open_since_s < math.inf
 
-    def feed(self, events: Iterable[Heard | Sweep], until_s: float) -> list[TimedScan]:
+    def feed(self, events: Iterable[HeardAdvert | Sweep], until_s: float) -> list[TimedScan]:
         """The scans that are complete by `until_s`. Events come in time order."""
         scans: list[TimedScan] = []
         for event in events:
             scans += self._close(event.uptime_s)
-            if isinstance(event, Heard):
+            if isinstance(event, HeardAdvert):
                 self._advert_s = event.uptime_s
                 self._readings.append((event.id, event.rssi_dbm))
             else:

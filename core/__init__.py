@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from radiofix.client import AsyncClient, Client
     from radiofix.errors import ApiError, InputError, NotFoundError, RadiofixError, RefusedError, UnreachableError
-    from radiofix.types.devices import Device, Gone
-    from radiofix.types.events import Stay, ZoneEvent
     from radiofix.types.scans import DevicePosition, DeviceScan, Position, Reading, Scan, Truth
+    from radiofix.types.whereabouts.devices import Device, Gone
+    from radiofix.types.whereabouts.events import Stay, ZoneEvent
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,8 +35,8 @@ _MODULES = {
     **dict.fromkeys(["AsyncClient", "Client"], "client"),
     **dict.fromkeys(["ApiError", "InputError", "NotFoundError", "RadiofixError", "RefusedError"], "errors"),
     **dict.fromkeys(["DevicePosition", "DeviceScan", "Position", "Reading", "Scan", "Truth"], "types.scans"),
-    **dict.fromkeys(["Device", "Gone"], "types.devices"),
-    **dict.fromkeys(["Stay", "ZoneEvent"], "types.events"),
+    **dict.fromkeys(["Device", "Gone"], "types.whereabouts.devices"),
+    **dict.fromkeys(["Stay", "ZoneEvent"], "types.whereabouts.events"),
     "UnreachableError": "errors",
 }
 

@@ -31,3 +31,8 @@ class ApiError(RadiofixError):
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
         self.status = status
+
+
+def check_format(found: int, path: object, newest: int) -> None:
+    if found > newest:
+        raise RadiofixError(f"{path} has format {found}; this radiofix reads up to {newest}. Upgrade radiofix.")

@@ -30,11 +30,11 @@ from radiofix.settings import Settings
 from radiofix.simulation.office import FLOORS, office_radio, office_walk
 from radiofix.simulation.office_day import office_day, office_zones
 from radiofix.simulation.office_plan import MARGIN_M, METRES_PER_PX, office_plan_png
-from radiofix.simulation.radio import Radio
+from radiofix.simulation.radio import SimulatedRadio
 from radiofix.simulation.recording import Recording
 from radiofix.store.sites import Site, create_site
-from radiofix.types.local_times import duration
 from radiofix.types.scans import DeviceScan
+from radiofix.types.whereabouts.local_times import duration
 
 SITE, DEVICE = "demo", "walker"
 CROWD = (DEVICE, "cart-1", "cart-2", "cleaner", "laptop", "robot", "trolley", "visitor")
@@ -121,7 +121,7 @@ def _open_console(url: str, token: str, browser: bool) -> None:
         note(f"The console takes that token, or this link, once and within ten minutes:\n  {link()}")
 
 
-def _add_pumps(client: Client, radio: Radio, random: np.random.Generator) -> list[list[DeviceScan]]:
+def _add_pumps(client: Client, radio: SimulatedRadio, random: np.random.Generator) -> list[list[DeviceScan]]:
     """Name the devices, and give each pump a past. Gives the scans that the working ones have yet to send."""
     for device, kind in TYPES.items():
         client.set_device(SITE, device, name=device.replace("-", " ").capitalize(), type=kind)
@@ -151,7 +151,7 @@ def _ask_about_pumps(client: Client, quiet: bool) -> None:
         time.sleep(0.1)
 
 
-def _walk_on(client: Client, radio: Radio, random: np.random.Generator, pumps: list[list[DeviceScan]]) -> None:
+def _walk_on(client: Client, radio: SimulatedRadio, random: np.random.Generator, pumps: list[list[DeviceScan]]) -> None:
     parked = cycle(zip(*pumps, strict=True))
     while True:
         for scans in zip(*(office_walk(radio, random, 1800).scans(device) for device in CROWD), strict=True):

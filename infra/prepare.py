@@ -9,7 +9,7 @@ import boto3
 from radiofix.db.connections import connect
 from radiofix.serving.launch.certificates import certificate_files
 from radiofix.settings import Settings
-from radiofix.store.tokens import Role, create_token, find_grant
+from radiofix.store.access.tokens import Role, create_token, find_grant
 
 
 def make_bucket(settings: Settings) -> None:

@@ -23,7 +23,7 @@ from radiofix.runtime.outages import raise_outage
 from radiofix.serving import monitoring
 from radiofix.serving.bundles import install_bundled_sites
 from radiofix.serving.monitoring import log
-from radiofix.serving.registries import FolderRegistry, MlflowRegistry, Registry
+from radiofix.serving.registries import FolderRegistry, MlflowRegistry, ModelSource
 from radiofix.settings import Settings
 from radiofix.store.journal import stored_journal
 from radiofix.store.sites import all_sites
@@ -66,7 +66,7 @@ class _Canary:
 class Champions:
     """Whatever fails here, what is being served stays. A copy of it on disk outlasts a restart."""
 
-    def __init__(self, settings: Settings, registry: Registry) -> None:
+    def __init__(self, settings: Settings, registry: ModelSource) -> None:
         self._settings, self._registry = settings, registry
         self._copies, self._database = FolderRegistry(settings.home / "served"), connect(settings)
         self.ready = False  # whether every champion that can be had has loaded
@@ -214,7 +214,7 @@ class Champions:
         self._named = {key: loaded for key, loaded in self._named.items() if key[0] != site}
         self._copies.forget(site)
 
-    def _try_loading(self, registry: Registry, site: Site, version: int, keep_copy: bool = False) -> Champion | None:
+    def _try_loading(self, registry: ModelSource, site: Site, version: int, keep_copy: bool = False) -> Champion | None:
         key = (registry is self._copies, site.name, version)
         if key in self._waits:
             return None
@@ -225,7 +225,7 @@ class Champions:
             log.error("A version does not load: %s", error, extra={"fields": {"site": site.name, "version": version}})
             return None
 
-    def _load(self, registry: Registry, site: Site, version: int, keep_copy: bool = False) -> Champion:
+    def _load(self, registry: ModelSource, site: Site, version: int, keep_copy: bool = False) -> Champion:
         with tempfile.TemporaryDirectory() as scratch:
             files = with_successors(registry.download(site.name, version, Path(scratch)), site.successors)
             locator, zero = ZonedLocator(files, site.zones) if site.zones else Locator(files), np.zeros(1, int)

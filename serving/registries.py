@@ -14,7 +14,7 @@ from radiofix.runtime.frameworks import CHAMPION
 from radiofix.settings import Settings
 
 
-class Registry(Protocol):
+class ModelSource(Protocol):
     def champions(self) -> Mapping[str, int | None]:
         """The version that each site it knows should serve."""
 

@@ -15,16 +15,16 @@ from radiofix.serving.housekeeping import catch_up, tidy_sites
 from radiofix.serving.http.access import Access
 from radiofix.serving.http.limits import MAX_EXPORTS, MAX_HELD_BYTES, MAX_STREAMS, Allowance, DeviceLimit, Rates
 from radiofix.serving.live.background import Background, keep_running
-from radiofix.serving.live.changes import Changes, ValkeyChanges
+from radiofix.serving.live.changes import MovedDevices, ValkeyMovedDevices
 from radiofix.serving.live.latest import LatestPositions
 from radiofix.serving.positioning.batch import MAX_WAITING, OVERLOADED, Batcher
 from radiofix.serving.positioning.join import Joiner
 from radiofix.serving.positioning.locating.batches import Locating
 from radiofix.serving.positioning.record import Recorder
-from radiofix.serving.registries import FolderRegistry, Registry
+from radiofix.serving.registries import FolderRegistry, ModelSource
 from radiofix.settings import Settings
 from radiofix.store.sites import Site
-from radiofix.types.devices import Device
+from radiofix.types.whereabouts.devices import Device
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -32,7 +32,7 @@ STREAM_POLL_S = 0.5
 
 
 class Worker:
-    def __init__(self, settings: Settings, registry: Registry) -> None:
+    def __init__(self, settings: Settings, registry: ModelSource) -> None:
         self.settings, self.registry = settings, registry
         self.picture_turn = asyncio.Lock()  # a plan takes up to 200 MB to decode
         self.champions = Champions(settings, registry)
@@ -46,7 +46,7 @@ class Worker:
         self.writer, self._reader = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "reader")
         self._long_reads = ThreadPoolExecutor(2, "long-reads")
         self._reading = connect(settings)
-        self.changes = ValkeyChanges(settings.valkey_url) if settings.valkey_url else Changes()
+        self.changes = ValkeyMovedDevices(settings.valkey_url) if settings.valkey_url else MovedDevices()
         self.recorder = Recorder(connect(settings), self.champions, self.changes)
         self.locating = Locating(settings.workers)
         self.recording = Batcher(self.recorder.record, self.writer)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from radiofix.simulation.radio import STOREY_M, Anchor, Radio
+from radiofix.simulation.radio import STOREY_M, Anchor, SimulatedRadio
 from radiofix.simulation.recording import Recording, along
 from radiofix.types.scans import Truth
 
@@ -35,14 +35,14 @@ class Campus:
                     rows = slice(start, start + WALK_SCANS)
                     yield Recording(in_range, PERIOD_S * np.arange(WALK_SCANS), truth[rows], rssi_dbm[rows])
 
-    def _radio(self, building: int, floor: int) -> Radio:
+    def _radio(self, building: int, floor: int) -> SimulatedRadio:
         seed = building * self.floors + floor
         places_m = np.random.default_rng(seed).uniform(0, BLOCK_M * np.array(self.blocks), (self.anchors_per_floor, 2))
         anchors = tuple(
             Anchor(f"ap-{building}-{floor}-{number}", (x, y, floor * STOREY_M + CEILING_M), AT_1M_DBM)
             for number, (x, y) in enumerate(places_m.tolist())
         )
-        return Radio(anchors, np.zeros((0, 2, 2)), seed, loss_exponent=LOSS_EXPONENT, floor_db=SLAB_DB)
+        return SimulatedRadio(anchors, np.zeros((0, 2, 2)), seed, loss_exponent=LOSS_EXPONENT, floor_db=SLAB_DB)
 
     def _route_m(self, floor: int, random: np.random.Generator) -> np.ndarray:
         """From crossing to crossing."""

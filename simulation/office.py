@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from radiofix.simulation.radio import STOREY_M, Anchor, Radio
+from radiofix.simulation.radio import STOREY_M, Anchor, SimulatedRadio
 from radiofix.simulation.recording import Recording, along
 from radiofix.types.scans import Truth
 
@@ -13,7 +13,7 @@ HAND_M = 1.2
 WIFI_AT_1M_DBM, BLE_AT_1M_DBM = -38.0, -59.0
 
 
-def office_radio(seed: int = 0) -> Radio:
+def office_radio(seed: int = 0) -> SimulatedRadio:
     random = np.random.default_rng(seed)
     anchors: list[Anchor] = []
 
@@ -30,10 +30,12 @@ def office_radio(seed: int = 0) -> Radio:
     sides_m = (0.0, ROOM_M), (ROOM_M + CORRIDOR_M, 2 * MIDDLE_M)
     walls = [[(0.0, y), (ROOMS * ROOM_M, y)] for y in (ROOM_M, ROOM_M + CORRIDOR_M)]
     walls += [[(room * ROOM_M, near), (room * ROOM_M, far)] for room in range(1, ROOMS) for near, far in sides_m]
-    return Radio(tuple(anchors), np.array(walls), seed)
+    return SimulatedRadio(tuple(anchors), np.array(walls), seed)
 
 
-def office_walk(radio: Radio, random: np.random.Generator, duration_s: float, period_s: float = 1.0) -> Recording:
+def office_walk(
+    radio: SimulatedRadio, random: np.random.Generator, duration_s: float, period_s: float = 1.0
+) -> Recording:
     """Someone goes from room to room through the doors, and now and then takes the lift."""
     floor, waypoints = int(random.integers(FLOORS)), []
     for _ in range(int(duration_s / 5) + 1):  # no visit takes less than 5 s

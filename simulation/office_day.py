@@ -3,7 +3,7 @@
 import numpy as np
 
 from radiofix.simulation.office import CORRIDOR_M, FLOORS, HAND_M, MIDDLE_M, ROOM_M, ROOMS, _truth
-from radiofix.simulation.radio import STOREY_M, Radio
+from radiofix.simulation.radio import STOREY_M, SimulatedRadio
 from radiofix.simulation.recording import Recording
 from radiofix.types.zones import Ring, Zone
 
@@ -13,7 +13,7 @@ WARDS = "west", "east"  # each floor has these two, of four rooms and half the c
 
 
 def office_day(
-    radio: Radio, random: np.random.Generator, duration_s: float, period_s: float, margin_m: float = 0.4
+    radio: SimulatedRadio, random: np.random.Generator, duration_s: float, period_s: float, margin_m: float = 0.4
 ) -> Recording:
     """It is parked anywhere in a room but within `margin_m` of a wall, or one time in five in the corridor."""
     floor = int(random.integers(FLOORS))

@@ -16,7 +16,7 @@ class Anchor:
 
 
 @dataclass(frozen=True)
-class Radio:
+class SimulatedRadio:
     """The defaults are textbook values for an office at 2.4 GHz."""
 
     anchors: tuple[Anchor, ...]

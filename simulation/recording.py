@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from radiofix.simulation.radio import Radio
+from radiofix.simulation.radio import SimulatedRadio
 from radiofix.types.scans import DeviceScan, Truth
 
 TAG_GAIN_DB = 3.0  # tags differ by this standard deviation
@@ -14,7 +14,7 @@ TAG_GAIN_DB = 3.0  # tags differ by this standard deviation
 
 @dataclass(frozen=True)
 class Recording:
-    radio: Radio
+    radio: SimulatedRadio
     time_s: np.ndarray  # [N]
     truth: list[Truth]
     rssi_dbm: np.ndarray  # [N, A]; 0 is "not heard"
@@ -44,7 +44,7 @@ def along(waypoints_m: np.ndarray, speed_m_s: float, time_s: np.ndarray) -> np.n
 
 
 def parked_tag(
-    radio: Radio, random: np.random.Generator, at: Truth, duration_s: float, period_s: float = 1.0
+    radio: SimulatedRadio, random: np.random.Generator, at: Truth, duration_s: float, period_s: float = 1.0
 ) -> Recording:
     """It has a gain of its own, and stays in the same fade from each anchor."""
     time_s = np.arange(0, duration_s, period_s)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from radiofix.simulation.radio import Anchor, Radio
+from radiofix.simulation.radio import Anchor, SimulatedRadio
 from radiofix.simulation.recording import Recording, along
 from radiofix.types.scans import Truth
 
@@ -15,10 +15,10 @@ CELLS_M = [(x + 0.5, y + 0.5, z + 0.5) for x, y, z in product(range(4), range(2)
 OUTLIER_SHARE, OUTLIER_DB = 0.03, 15.0  # someone steps into a link
 
 
-def room_radio(seed: int = 0) -> Radio:
+def room_radio(seed: int = 0) -> SimulatedRadio:
     spots = product(np.linspace(0, 4, 4).tolist(), (0.0, 2.0))
     beacons = tuple(Anchor(f"beacon-{number + 1}", (x, y, 3.0), -48.0) for number, (x, y) in enumerate(spots))
-    return Radio(beacons, np.empty((0, 2, 2)), seed, loss_exponent=2.0, shadowing_m=0.7)
+    return SimulatedRadio(beacons, np.empty((0, 2, 2)), seed, loss_exponent=2.0, shadowing_m=0.7)
 
 
 def write_room(folder: Path, frames: int, seed: int = 0) -> tuple[Path, Path]:
@@ -31,13 +31,13 @@ def write_room(folder: Path, frames: int, seed: int = 0) -> tuple[Path, Path]:
     return folder / "stays", folder / "walks"
 
 
-def _walk(radio: Radio, random: np.random.Generator, scans: int) -> Recording:
+def _walk(radio: SimulatedRadio, random: np.random.Generator, scans: int) -> Recording:
     """The Pi is carried slowly between random spots among the cells."""
     waypoints_m = random.uniform(CELLS_M[0], CELLS_M[-1], (scans // 10 + 2, 3))
     return _record(radio, random, along(waypoints_m, 0.2, np.arange(scans) * PERIOD_S))
 
 
-def _record(radio: Radio, random: np.random.Generator, xyz_m: np.ndarray) -> Recording:
+def _record(radio: SimulatedRadio, random: np.random.Generator, xyz_m: np.ndarray) -> Recording:
     rssi_dbm = radio.hear(xyz_m, random)
     rssi_dbm -= OUTLIER_DB * ((random.random(rssi_dbm.shape) < OUTLIER_SHARE) & (rssi_dbm < 0))
     return Recording(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from radiofix.simulation.radio import Anchor, Radio
+from radiofix.simulation.radio import Anchor, SimulatedRadio
 from radiofix.simulation.recording import Recording, along, parked_tag
 from radiofix.types.scans import Truth
 
@@ -13,7 +13,7 @@ TAG_AT_1M_DBM = -59.0
 WALKER_M_S, FORKLIFT_M_S = 1.1, 3.0
 
 
-def warehouse_radio(seed: int = 0) -> Radio:
+def warehouse_radio(seed: int = 0) -> SimulatedRadio:
     """Metal guides the signal along an aisle, stops much of it across one, and deepens the fading."""
     anchors: list[Anchor] = []
     for aisle in range(AISLES):
@@ -22,11 +22,17 @@ def warehouse_radio(seed: int = 0) -> Radio:
                 Anchor(f"b8:00:00:00:00:{len(anchors):02x}", (aisle * PITCH_M, y, RECEIVER_M), TAG_AT_1M_DBM)
             )
     racks = [[((rack + 0.5) * PITCH_M, y) for y in (0.0, RACK_M)] for rack in range(AISLES - 1)]
-    return Radio(tuple(anchors), np.array(racks), seed, loss_exponent=1.8, wall_db=6.0, fading_db=5.0, missed=0.15)
+    return SimulatedRadio(
+        tuple(anchors), np.array(racks), seed, loss_exponent=1.8, wall_db=6.0, fading_db=5.0, missed=0.15
+    )
 
 
 def warehouse_trip(
-    radio: Radio, random: np.random.Generator, duration_s: float, speed_m_s: float = WALKER_M_S, period_s: float = 1.0
+    radio: SimulatedRadio,
+    random: np.random.Generator,
+    duration_s: float,
+    speed_m_s: float = WALKER_M_S,
+    period_s: float = 1.0,
 ) -> Recording:
     """Up one aisle and down another, in no order."""
     ends_m = [-CROSSING_M / 2, RACK_M + CROSSING_M / 2][:: random.choice([-1, 1])]
@@ -40,7 +46,9 @@ def warehouse_trip(
     return Recording(radio, time_s, [_truth(*at) for at in xyz_m.tolist()], radio.hear(xyz_m, random))
 
 
-def pallet_tag(radio: Radio, random: np.random.Generator, duration_s: float, period_s: float = 10.0) -> Recording:
+def pallet_tag(
+    radio: SimulatedRadio, random: np.random.Generator, duration_s: float, period_s: float = 10.0
+) -> Recording:
     """A tag at the face of a rack."""
     x = random.integers(AISLES) * PITCH_M + random.choice([-0.45, 0.45]) * AISLE_M
     at_m = round(float(x), 3), round(random.uniform(0, RACK_M), 3), TAG_M

@@ -23,7 +23,7 @@ MAX_EVENTS = 200_000  # left untaken, as while a survey waits for its next place
 log = logging.getLogger("radiofix")
 
 
-class Heard(NamedTuple):
+class HeardAdvert(NamedTuple):
     """One Bluetooth advert."""
 
     uptime_s: float
@@ -62,7 +62,7 @@ class Radio(ABC):
         self.problem: str | None = None  # why it is not listening, with the remedy
         self.remark = ""  # what `radiofix doctor` should add about how it listens
         self.tried = threading.Event()  # set once it has worked or failed
-        self._events: deque[Heard | Sweep] = deque(maxlen=MAX_EVENTS)
+        self._events: deque[HeardAdvert | Sweep] = deque(maxlen=MAX_EVENTS)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
 
@@ -70,7 +70,7 @@ class Radio(ABC):
     async def listen(self) -> None:
         """Call `working` and add to `_events`. Return to be started afresh, or raise RadioError."""
 
-    def take(self) -> list[Heard | Sweep]:
+    def take(self) -> list[HeardAdvert | Sweep]:
         return [self._events.popleft() for _ in range(len(self._events))]
 
     def lists_changed(self) -> None:  # noqa: B027
@@ -159,7 +159,7 @@ class Radios:
         if len(self.problems) == len(self.radios):
             raise RadioError("No radio works. `radiofix doctor` gives the causes and remedies.")
 
-    def take(self) -> list[Heard | Sweep]:
+    def take(self) -> list[HeardAdvert | Sweep]:
         return sorted((event for radio in self.radios for event in radio.take()), key=lambda event: event.uptime_s)
 
     def lists_changed(self) -> None:

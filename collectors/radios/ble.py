@@ -11,10 +11,10 @@ from typing import Any
 from bleak import AdvertisementData, BleakScanner, BLEDevice
 from bleak.exc import BleakBluetoothNotAvailableError, BleakDBusError, BleakError
 
-from radiofix.collectors.radios import Heard, Radio, RadioError
+from radiofix.collectors.radios import HeardAdvert, Radio, RadioError
 from radiofix.collectors.radios.adverts import Sender, beacon_ids, is_rotating
 from radiofix.collectors.upload.clock import uptime_s
-from radiofix.types.binning import is_heard
+from radiofix.types.signals.binning import is_heard
 
 SILENCE_S = (30.0, 240.0)  # the watchdog's patience, which doubles each time that a restart does not help
 CALL_S = 15.0  # BlueZ can leave a call unanswered
@@ -108,7 +108,7 @@ class Bluetooth(Radio):
         if is_heard(advert.rssi):
             self.adverts += 1
             if wanted is not None:
-                self._events.append(Heard(uptime_s(), wanted, advert.rssi))
+                self._events.append(HeardAdvert(uptime_s(), wanted, advert.rssi))
 
 
 async def _device_caches(scanner: BleakScanner) -> list[dict[str, Any]]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from radiofix.collectors.radios import Heard, Sweep
+from radiofix.collectors.radios import HeardAdvert, Sweep
 from radiofix.errors import InputError
+from radiofix.tables.columns import MBD_ROLES, UNTIMED_PERIOD_S, role_of
 from radiofix.tables.rows import Row, RowReader
-from radiofix.types.columns import MBD_ROLES, UNTIMED_PERIOD_S, role_of
 from radiofix.types.scans import anchor_id
 
 MAX_BYTES = 64_000_000  # a recording is sorted in memory
@@ -17,11 +17,11 @@ SPREADSHEET_DAYS = range(36_526, 73_051)  # this century
 _FORMS = "A recording is a .mbd file, or plain CSV with one header line, as `radiofix survey --out` writes."
 
 
-def read_recording(path: Path, name: str, fixed: bool) -> tuple[list[Heard | Sweep], float, float]:
+def read_recording(path: Path, name: str, fixed: bool) -> tuple[list[HeardAdvert | Sweep], float, float]:
     """What the collector `name` heard, in time order; and the first and last time of the whole file."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES / 1e6:.0f} MB. Replay it in parts.")
-    heard: dict[str, list[Heard | Sweep]] = defaultdict(list)  # by who heard it
+    heard: dict[str, list[HeardAdvert | Sweep]] = defaultdict(list)  # by who heard it
     sweeps: dict[tuple[str, str, str], Sweep] = {}
     ages: dict[tuple[str, str, str], dict[str, float]] = {}
     for line, row in _rows(path):
@@ -33,16 +33,16 @@ def read_recording(path: Path, name: str, fixed: bool) -> tuple[list[Heard | Swe
             )
         if fixed:
             for receiver, rssi_dbm in rssi.items():
-                heard[receiver].append(Heard(time_s, anchor_id(device), rssi_dbm))
+                heard[receiver].append(HeardAdvert(time_s, anchor_id(device), rssi_dbm))
         elif "scan" not in row.fields:
-            heard[device] += [Heard(time_s, anchor, rssi_dbm) for anchor, rssi_dbm in rssi.items()]
+            heard[device] += [HeardAdvert(time_s, anchor, rssi_dbm) for anchor, rssi_dbm in rssi.items()]
         else:
             if (key := (device, row.fields.get("track", ""), row.fields["scan"])) not in sweeps:
                 sweeps[key] = Sweep(time_s, {}, ages.setdefault(key, {}))
                 heard[device].append(sweeps[key])
             sweeps[key].rssi.update(rssi)
             ages[key].update({anchor_id(anchor): age_s for anchor, age_s in row.age_s.items() if age_s})
-    if not any(isinstance(event, Heard) or event.rssi for event in chain(*heard.values())):
+    if not any(isinstance(event, HeardAdvert) or event.rssi for event in chain(*heard.values())):
         raise InputError(f"{path} holds no signal strengths in dBm. {_FORMS}")
     if name not in heard and (fixed or len(heard) > 1):
         kind, names = "receiver" if fixed else "device", ", ".join(sorted(heard)[:12])

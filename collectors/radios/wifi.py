@@ -18,7 +18,7 @@ from pyroute2.netlink.nl80211 import NL80211_NAMES, AsyncNL80211, nl80211cmd
 
 from radiofix.collectors.radios import Radio, RadioError, Sweep
 from radiofix.collectors.upload.clock import uptime_s
-from radiofix.types.binning import is_heard
+from radiofix.types.signals.binning import is_heard
 
 PERIOD_S = 5.0  # a scan of both bands takes up to about 4 s, and uploads need the radio in between
 SCAN_S = 20.0  # a scan that takes longer has failed

@@ -12,7 +12,7 @@ import msgspec
 from radiofix.client import Client
 from radiofix.errors import ApiError, InputError, NotFoundError, RadiofixError, RefusedError
 from radiofix.store.files import Stamped, read_document, write_document
-from radiofix.store.survey_files import COLUMNS, visit_rows, write_survey
+from radiofix.store.surveys.survey_files import COLUMNS, visit_rows, write_survey
 from radiofix.types.scans import Truth
 from radiofix.types.visits import Visit
 

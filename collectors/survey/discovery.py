@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 
-from radiofix.collectors.radios import Heard, Sweep
+from radiofix.collectors.radios import HeardAdvert, Sweep
 from radiofix.collectors.radios.adverts import Sender
 from radiofix.settings import Settings
 from radiofix.store.files import Stamped, read_document, write_document
@@ -43,17 +43,20 @@ class Discovery:
                 return sender.address
         return name
 
-    def renamed(self, events: Iterable[Heard | Sweep]) -> list[Heard | Sweep]:
+    def renamed(self, events: Iterable[HeardAdvert | Sweep]) -> list[HeardAdvert | Sweep]:
         """The first sender of a shared id goes by its address too, unless that id is an anchor already."""
         names = {name: self.owners[name] for name in self.shared - self.known}
-        return [one._replace(id=names[one.id]) if isinstance(one, Heard) and one.id in names else one for one in events]
+        return [
+            one._replace(id=names[one.id]) if isinstance(one, HeardAdvert) and one.id in names else one
+            for one in events
+        ]
 
-    def steady(self, events: Sequence[Heard | Sweep], duration_s: float, walking: bool) -> dict[str, int]:
+    def steady(self, events: Sequence[HeardAdvert | Sweep], duration_s: float, walking: bool) -> dict[str, int]:
         """The number of readings of each anchor. On a walk, what is built to be an anchor need only be passed."""
         times_s: dict[str, list[float]] = defaultdict(list)
         installed = set(self._beacons)
         for event in events:
-            for sender in [event.id] if isinstance(event, Heard) else event.rssi.keys() - event.age_s.keys():
+            for sender in [event.id] if isinstance(event, HeardAdvert) else event.rssi.keys() - event.age_s.keys():
                 times_s[sender].append(event.uptime_s)
                 if isinstance(event, Sweep) or sender.startswith(("ibeacon:", "eddystone:")):
                     installed.add(sender)
@@ -74,9 +77,9 @@ class RollingDiscovery(Discovery):
 
     def __init__(self, orders: Orders, before: Discovery | None) -> None:
         super().__init__(orders, before.known if before else (), before.owners if before else {})
-        self._recent: deque[Heard | Sweep] = deque()
+        self._recent: deque[HeardAdvert | Sweep] = deque()
 
-    def notice(self, events: Sequence[Heard | Sweep]) -> list[Heard | Sweep]:
+    def notice(self, events: Sequence[HeardAdvert | Sweep]) -> list[HeardAdvert | Sweep]:
         """Gives the events under their anchors' names."""
         self._recent += (event for event in events if isinstance(event, Sweep) or event.id not in self.known)
         while self._recent and self._recent[0].uptime_s < self._recent[-1].uptime_s - ROLLING_S:

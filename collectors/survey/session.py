@@ -25,7 +25,7 @@ from radiofix.progress import note
 from radiofix.settings import Settings
 from radiofix.types.collectors import Orders
 from radiofix.types.scans import Truth
-from radiofix.types.tags import tag_id
+from radiofix.types.signals.tags import tag_id
 
 CALL_S = 5.0  # a surveyor out of range should not stand waiting for the server
 PROMPT = "Point X,Y[,Z] [zone], a zone, waypoints X,Y X,Y ..., `floor N`, `undo` or `done`: "

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Protocol
 
 from radiofix.client import Client
-from radiofix.collectors.radios import Heard, Radios, Sweep
+from radiofix.collectors.radios import HeardAdvert, Radios, Sweep
 from radiofix.collectors.scanning import ScanMaker
 from radiofix.collectors.survey.discovery import Discovery
 from radiofix.collectors.survey.places import describe
@@ -46,7 +46,7 @@ class CarriedListener:
 
     def begin(self, walking: bool) -> None:
         self.radios.take()
-        self._events: list[Heard | Sweep] = []
+        self._events: list[HeardAdvert | Sweep] = []
         self._start_s, self._walking = uptime_s(), walking
 
     def counts(self) -> dict[str, int]:

@@ -59,7 +59,7 @@ class Boot(Struct):
         return a.epoch_s + (b.epoch_s - a.epoch_s) * (at_s - a.uptime_s) / (b.uptime_s - a.uptime_s)
 
 
-class Timeline(Struct):
+class Boots(Struct):
     """The boots whose data the spool may hold, oldest first."""
 
     boots: list[Boot] = []

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 
 from radiofix.collectors.scanning import TimedScan
-from radiofix.collectors.upload.clock import Mark, Timeline, uptime_s
+from radiofix.collectors.upload.clock import Boots, Mark, uptime_s
 from radiofix.errors import RefusedError
 
 DEFAULT_CAP_MB = 256.0
@@ -88,7 +88,7 @@ class Spool:
         totals = self._database.execute("SELECT ifnull(max(seq), 0), ifnull(sum(count), 0) FROM batches")
         self._seq, self.backlog = totals.fetchone()
         self.dropped: int = msgspec.json.decode(self.note("dropped") or b"0")
-        self.timeline = msgspec.json.decode(self.note("timeline") or b"{}", type=Timeline)
+        self.timeline = msgspec.json.decode(self.note("timeline") or b"{}", type=Boots)
         # Boots before the oldest data matter only as far back as the last whose time is known.
         held = {boot for (boot,) in self._database.execute("SELECT DISTINCT boot FROM batches")}
         boots = self.timeline.boots

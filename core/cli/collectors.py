@@ -9,10 +9,10 @@ import typer
 from radiofix.cli.output import AsJson, SiteName, show, table
 from radiofix.db.connections import Database, connect, transaction
 from radiofix.settings import Settings
-from radiofix.store.anchors import allow_anchor, found_anchors, ignore_anchor, ignored_anchors
-from radiofix.store.collectors import forget_collector, list_collectors, revoke_collector
+from radiofix.store.access.collectors import forget_collector, list_collectors, revoke_collector
 from radiofix.store.sites import load_site
-from radiofix.store.tags import enrol_tag, enrolled_tags, remove_tag, tags_heard
+from radiofix.store.surveys.found_anchors import allow_anchor, found_anchors, ignore_anchor, ignored_anchors
+from radiofix.store.surveys.tags import enrol_tag, enrolled_tags, remove_tag, tags_heard
 from radiofix.types.scans import usable_name
 
 

@@ -16,10 +16,10 @@ from radiofix.store.sites import load_site
 from radiofix.store.whereabouts.details import change_details, swap_tag
 from radiofix.store.whereabouts.finding import all_devices, find_device, named_device
 from radiofix.store.whereabouts.presence import read_followed
-from radiofix.store.whereabouts.stays import Selection, find_stays
-from radiofix.types.devices import DetailsChange, Device, DeviceFilter, Status, best_matches
-from radiofix.types.local_times import duration, local_time, parse_time
+from radiofix.store.whereabouts.stays import StayFilter, find_stays
 from radiofix.types.scans import LATEST_TIME_S
+from radiofix.types.whereabouts.devices import DetailsChange, Device, DeviceFilter, Status, best_matches
+from radiofix.types.whereabouts.local_times import duration, local_time, parse_time
 
 device = typer.Typer(name="device", help="Name, find, export or erase devices.", no_args_is_help=True, **PLAIN)
 DeviceName = Annotated[str, typer.Argument(metavar="DEVICE", help="Its id.")]
@@ -129,7 +129,7 @@ def stays(
     found = load_site(settings, site)
     span_s = parse_time(since or "0", None), parse_time(until, None, day_end=True) if until else LATEST_TIME_S
     with opened(settings) as database:
-        selection = Selection(*span_s, named_device(database, found, name).device, zone)
+        selection = StayFilter(*span_s, named_device(database, found, name).device, zone)
         listed, _ = find_stays(database, site, selection, 1 << 62)
     listed.sort(key=lambda one: (one.start, -one.duration_s))
     rows = [

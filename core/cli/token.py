@@ -8,8 +8,8 @@ from radiofix.cli import PLAIN
 from radiofix.cli.output import AsJson, show, table
 from radiofix.db.connections import connect
 from radiofix.settings import Settings
+from radiofix.store.access.tokens import Role, create_token, list_grants, revoke_token
 from radiofix.store.sites import site_folder
-from radiofix.store.tokens import Role, create_token, list_grants, revoke_token
 
 token = typer.Typer(name="token", help="Create, list and revoke API tokens.", no_args_is_help=True, **PLAIN)
 

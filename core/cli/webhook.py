@@ -10,7 +10,7 @@ from radiofix.errors import InputError
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, load_site
 from radiofix.store.whereabouts.subscriptions import subscribe, unsubscribe
-from radiofix.types.events import Reason, Subscription
+from radiofix.types.whereabouts.events import Reason, Subscription
 
 webhook = typer.Typer(name="webhook", help="Have events posted to other programs.", no_args_is_help=True, **PLAIN)
 HookName = Annotated[str, typer.Argument(help="Your own name for the subscription.")]

@@ -11,7 +11,7 @@ from radiofix.db.connections import connect
 from radiofix.errors import InputError
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, load_site
-from radiofix.store.tags import LONGEST_LEARNING_S, set_learning
+from radiofix.store.surveys.tags import LONGEST_LEARNING_S, set_learning
 from radiofix.store.zones import change_zones, draw_zones, remove_zone
 from radiofix.types.outlines import check_drawn
 from radiofix.types.zones import Zone

@@ -13,11 +13,11 @@ from radiofix.client import exchanges
 from radiofix.client.dataframes import Frame
 from radiofix.client.exchanges import (
     Clock,
+    Connection,
     DeviceDetails,
     DeviceFilters,
     Exchange,
     Following,
-    Link,
     Reply,
     StayFilters,
     Tracks,
@@ -28,11 +28,11 @@ from radiofix.client.exchanges import (
 )
 from radiofix.errors import ApiError
 from radiofix.types.collectors import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
-from radiofix.types.devices import Device, Gone
-from radiofix.types.events import EventKind, Stay, ZoneEvent
-from radiofix.types.reports import Report
 from radiofix.types.scans import DevicePosition, DeviceScan, LocateReply, Reading, ReadingsReply, ScansReply
 from radiofix.types.visits import Visit, VisitReply
+from radiofix.types.whereabouts.devices import Device, Gone
+from radiofix.types.whereabouts.events import EventKind, Stay, ZoneEvent
+from radiofix.types.whereabouts.reports import Report
 
 _ENDED = "The stream ended"
 
@@ -59,7 +59,7 @@ class _Base:
         `clock` is the one that dates the scans and readings. Its time goes with them, so that the server can correct
         it. With None, their times are taken as they are.
         """
-        self._link, self._retries = Link(url, token, timeout_s, certificate_pem, compress, clock), retries
+        self._link, self._retries = Connection(url, token, timeout_s, certificate_pem, compress, clock), retries
         self._http = self._transport(**self._link.options)
 
 

@@ -17,9 +17,6 @@ from radiofix.client.dataframes import UNNAMED, Frame, frame_readings, frame_sca
 from radiofix.client.pinning import trusting
 from radiofix.errors import ApiError, RadiofixError, UnreachableError
 from radiofix.settings import Settings
-from radiofix.types.devices import DetailsChange, Device, DevicesReply, Gone, Status
-from radiofix.types.events import EventKind, EventsReply, StaysReply, ZoneEvent
-from radiofix.types.reports import Report
 from radiofix.types.scans import (
     MAX_TRACKS,
     DeviceScan,
@@ -35,7 +32,10 @@ from radiofix.types.scans import (
     ScansRequest,
     Track,
 )
-from radiofix.types.track_columns import COLUMNS_MEDIA, TrackColumns, to_columns
+from radiofix.types.signals.track_columns import COLUMNS_MEDIA, TrackColumns, to_columns
+from radiofix.types.whereabouts.devices import DetailsChange, Device, DevicesReply, Gone, Status
+from radiofix.types.whereabouts.events import EventKind, EventsReply, StaysReply, ZoneEvent
+from radiofix.types.whereabouts.reports import Report
 
 Reply = TypeVar("Reply")
 Item = TypeVar("Item")
@@ -88,7 +88,7 @@ class Exchange(Generic[Reply]):
         return replace(self, query={**self.query, "cursor": reply.next}) if reply.next else None
 
 
-class Link:
+class Connection:
     """How a server is reached."""
 
     def __init__(

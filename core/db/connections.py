@@ -85,18 +85,3 @@ def transaction(database: Database, *sites: str, devices: Collection[tuple[str, 
     except BaseException:
         database.rollback()
         raise
-
-
-def among(numbers: Iterable[int]) -> str:
-    """The SQL for being one of these whole numbers, of which there is at least one."""
-    return f"IN ({','.join(map('{:d}'.format, numbers))})"
-
-
-def upsert(table: str, key: str, others: str) -> str:
-    """The SQL that stores a row, in place of any with the same key. Column names are set apart by spaces."""
-    columns = [*key.split(), *others.split()]
-    changes = ", ".join(f"{name} = excluded.{name}" for name in others.split())
-    return (
-        f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        f" ON CONFLICT ({', '.join(key.split())}) DO UPDATE SET {changes}"
-    )

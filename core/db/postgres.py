@@ -12,9 +12,8 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from radiofix.db import DATABASE_FORMAT, VERSION_TABLE
-from radiofix.errors import DatabaseError, InputError
+from radiofix.errors import DatabaseError, InputError, check_format
 from radiofix.settings import Settings
-from radiofix.store.files import check_format
 
 Result = TypeVar("Result")
 MAX_DEVICE_LOCKS = 200  # in one transaction; by default the server has room for 6,400 in all

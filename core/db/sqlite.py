@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from radiofix.db import DATABASE_FORMAT
+from radiofix.errors import check_format
 from radiofix.settings import Settings
-from radiofix.store.files import check_format
 
 BUSY_S = 30  # how long a write waits for another
 SCRUB_S = 120.0

@@ -8,7 +8,7 @@ import msgspec
 from radiofix.db.connections import opened
 from radiofix.db.locks import lock
 from radiofix.settings import Settings
-from radiofix.store.outbox import ALERTS, enqueue
+from radiofix.store.messages.outbox import ALERTS, enqueue
 from radiofix.store.sites import Site
 
 GIVE_UP_S = 7 * 86_400.0

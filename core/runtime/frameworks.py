@@ -5,8 +5,8 @@ import os
 import secrets
 from typing import TYPE_CHECKING
 
+from radiofix.db.framework_databases import ARTIFACTS, mlflow_uri
 from radiofix.db.locks import lock
-from radiofix.runtime.framework_databases import mlflow_uri
 from radiofix.runtime.telemetry import silence_telemetry
 from radiofix.settings import Settings
 from radiofix.store.files import Stored, replacing, storage_root
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 MODEL_FILES = "files"  # the folder of a registered version's data that holds the graph and its card
-ARTIFACTS = "/mlflow/artifacts/"  # in the address of every artifact of our own store, wherever the home or bucket is
 MLFLOW_DEFAULTS = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -99,7 +98,7 @@ def _current_client(uri: str) -> "MlflowClient":
 
 def _follow_the_home(client: "MlflowClient", uri: str, artifacts: str) -> None:
     """A home that was moved or copied uses its own artifacts, and not those at the old place."""
-    from radiofix.runtime.mlflow_tables import one_moment, repoint_artifacts
+    from radiofix.db.mlflow_tables import one_moment, repoint_artifacts
 
     places = (experiment.artifact_location for experiment in client.search_experiments())
     if any(at.startswith("file:") and ARTIFACTS in at and not at.startswith(f"{artifacts}/") for at in places):

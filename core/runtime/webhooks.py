@@ -9,7 +9,7 @@ from collections.abc import Callable
 import httpx
 
 from radiofix.db.connections import Database
-from radiofix.store.outbox import Message, give_up, mark_delivered, waiting_messages
+from radiofix.store.messages.outbox import Message, give_up, mark_delivered, waiting_messages
 from radiofix.store.sites import signing_secret
 
 TIMEOUT_S = 10.0

@@ -8,7 +8,7 @@ import msgspec
 from radiofix.scheduler.client import PrefectApi
 from radiofix.store.installation import name_in
 from radiofix.store.sites import site_names
-from radiofix.types.jobs import ON_DATA, ON_DRIFT, Order, Schedule
+from radiofix.types.upkeep.jobs import ON_DATA, ON_DRIFT, Order, Schedule
 
 JOB_FLOW, RETRAIN_FLOW, WATCH_FLOW = "job", "retrain", "watch"
 QUICK, SLOW = "quick", "slow"  # the job flow's deployments: in the worker's own process, or in a new one

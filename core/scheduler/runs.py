@@ -12,7 +12,7 @@ from radiofix.errors import NotFoundError, RefusedError
 from radiofix.scheduler.client import PrefectApi
 from radiofix.scheduler.deployments import JOB_FLOW, QUICK, RETRAIN_FLOW, SLOW, Deployments
 from radiofix.settings import Settings
-from radiofix.types.jobs import SLOW_ORDERS, TRAININGS, Job, Order, Retrain, Schedule
+from radiofix.types.upkeep.jobs import SLOW_ORDERS, TRAININGS, Job, Order, Retrain, Schedule
 
 DOING, SHARE = "radiofix.doing", "radiofix.share"  # a run's labels, which hold its progress
 WORKER = "prefect.worker.name"  # the label that Prefect's worker gives a run when it takes it

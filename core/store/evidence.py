@@ -7,8 +7,8 @@ from msgspec import Struct, json
 from radiofix.settings import Settings
 from radiofix.store.files import Stamped, Stored, read_document, write_document
 from radiofix.store.sites import site_folder
-from radiofix.types.canary import CanaryReport
-from radiofix.types.health import Health
+from radiofix.types.upkeep.canary import CanaryReport
+from radiofix.types.upkeep.health import Health
 
 
 class Cell(Struct, frozen=True, array_like=True):
@@ -29,7 +29,7 @@ class Landmark(Struct, frozen=True):
     floor: int | None
 
 
-class Ingest(Struct, frozen=True):
+class IngestSummary(Struct, frozen=True):
     """What one ingest added. Its id also names its checks' report."""
 
     id: str
@@ -54,7 +54,7 @@ class SurveyMap(Stamped, frozen=True):
     cells: tuple[Cell, ...] = ()  # with the number of scans in each
     anchors: tuple[Landmark, ...] = ()
     zones: tuple[Landmark, ...] = ()
-    surveys: tuple[Ingest, ...] = ()
+    surveys: tuple[IngestSummary, ...] = ()
     heights_m: tuple[tuple[int | None, float], ...] = ()  # each floor's mean z, if the survey has any
     held: tuple[HeldTrack, ...] = ()
 

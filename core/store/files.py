@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlparse
 
 import msgspec
 
-from radiofix.errors import RadiofixError
+from radiofix.errors import RadiofixError, check_format
 from radiofix.settings import Settings
 
 if TYPE_CHECKING:
@@ -46,11 +46,6 @@ def stored_at(url: str) -> Stored:
     from radiofix.db.buckets import BucketPath
 
     return BucketPath(url.rstrip("/"))
-
-
-def check_format(found: int, path: object, newest: int = FORMAT_VERSION) -> None:
-    if found > newest:
-        raise RadiofixError(f"{path} has format {found}; this radiofix reads up to {newest}. Upgrade radiofix.")
 
 
 @contextmanager

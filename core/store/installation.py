@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Literal
 
-from radiofix.db.connections import opened, upsert
+from radiofix.db.connections import opened
 from radiofix.db.locks import lock
+from radiofix.db.sql import upsert
 from radiofix.settings import Settings
 
 

@@ -8,7 +8,8 @@ from functools import lru_cache
 
 import msgspec
 
-from radiofix.db.connections import Database, opened, transaction, upsert
+from radiofix.db.connections import Database, opened, transaction
+from radiofix.db.sql import upsert
 from radiofix.errors import NotFoundError, RefusedError
 from radiofix.settings import Settings
 from radiofix.store.files import Stored, storage_root

@@ -14,7 +14,7 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any
 
-from radiofix.types.columns import PER_SECOND, is_position_name, may_name_anchor, naming
+from radiofix.tables.columns import PER_SECOND, is_position_name, may_name_anchor, naming
 
 MAX_DEPTH = 6
 STRONGEST_USUAL_DBM = -10

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from radiofix.types.columns import LAST_RESORT, naming
+from radiofix.tables.columns import LAST_RESORT, naming
 
 Roles = dict[str, int]  # each role's column
 GIVEN = -1  # the rank of a column whose role the user states

@@ -8,10 +8,10 @@ from numbers import Real
 from typing import Any
 
 from radiofix.errors import InputError
+from radiofix.tables.columns import METRES_PER, PER_SECOND, may_name_anchor, naming
 from radiofix.tables.roles import TwoColumnsError, choose_roles
-from radiofix.types.binning import is_heard
-from radiofix.types.columns import METRES_PER, PER_SECOND, may_name_anchor, naming
 from radiofix.types.scans import LATEST_TIME_S, unix_seconds
+from radiofix.types.signals.binning import is_heard
 
 _NUMERIC = ("x", "y", "z", "floor", "rssi", "age", "moved_east", "moved_north")
 

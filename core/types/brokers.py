@@ -21,7 +21,7 @@ class Broker(NamedTuple):
     password: str
 
 
-class Link(Struct, frozen=True):
+class BrokerLink(Struct, frozen=True):
     state: Literal["connected", "connecting", "failed"]
     text: str  # a sentence, with the remedy if there is one
     since: float

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from radiofix.types.binning import DEFAULT_BIN_S
 from radiofix.types.scans import Name
+from radiofix.types.signals.binning import DEFAULT_BIN_S
 
 Count = Annotated[int, Meta(ge=0, le=1 << 53)]
 Text = Annotated[str, Meta(max_length=1000)]

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from radiofix.errors import InputError
 from radiofix.types.brokers import parse_broker
-from radiofix.types.events import Subscription
 from radiofix.types.geography import Tie
+from radiofix.types.whereabouts.events import Subscription
 from radiofix.types.zones import Zone
 
 SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")

@@ -8,9 +8,9 @@ import typer
 from radiofix.cli.output import AsJson, SiteName, show, table
 from radiofix.db.connections import opened
 from radiofix.settings import Settings
-from radiofix.store.anchor_positions import place_anchors, unplace_anchors
-from radiofix.store.ladder import anchors_overview
 from radiofix.store.sites import Site, create_site, load_site, near_match, site_exists
+from radiofix.store.surveys.anchor_positions import place_anchors, unplace_anchors
+from radiofix.store.surveys.ladder import anchors_overview
 
 File = typer.Option(
     "--import", metavar="FILE", exists=True, dir_okay=False, help="Columns anchor, x, y, and perhaps z and floor."

@@ -10,7 +10,7 @@ from radiofix.flows.datasets.manifests import Splits
 from radiofix.flows.training.recipes import recipe_of
 from radiofix.flows.training.registry import Registry, Version
 from radiofix.models.tracks import Tracks
-from radiofix.types.binning import is_heard
+from radiofix.types.signals.binning import is_heard
 
 
 def drift_of(registry: Registry, version: Version) -> dict[str, float]:

@@ -9,8 +9,8 @@ import msgspec
 
 from radiofix.errors import InputError
 from radiofix.flows.readers.formats.lists import read_table
+from radiofix.tables.columns import METRES_PER, Naming, naming, role_of
 from radiofix.types.anchors import AnchorPosition
-from radiofix.types.columns import METRES_PER, Naming, naming, role_of
 from radiofix.types.scans import anchor_id
 
 DEV_SUFFIX, DEV_PREFIX = ".dev", b"Dongles:"

@@ -12,8 +12,8 @@ from radiofix.db.connections import opened
 from radiofix.flows.anchored.traffic import load_traffic
 from radiofix.flows.datasets.manifests import Dataset, load_readings
 from radiofix.flows.datasets.splits import WALK
-from radiofix.flows.training.comparisons import CELL_M, Answers, save_comparison
 from radiofix.flows.training.registry import Registry, Version
+from radiofix.flows.versions.comparisons import CELL_M, Answers, save_comparison
 from radiofix.models.anchored.maps import unexplained_db
 from radiofix.models.anchored.memory import Memory, load_memory
 from radiofix.models.anchored.samples import unlabelled_samples

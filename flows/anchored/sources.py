@@ -11,7 +11,7 @@ import numpy as np
 
 from radiofix.db.connections import opened
 from radiofix.errors import InputError
-from radiofix.flows.anchored.traffic import Traffic, load_references, load_traffic
+from radiofix.flows.anchored.traffic import UnlabelledScans, load_references, load_traffic
 from radiofix.flows.datasets.manifests import Dataset, load_readings
 from radiofix.flows.datasets.scans import choose_bin_s, to_tracks
 from radiofix.flows.datasets.splits import STAY, WALK, TrackRecord
@@ -19,13 +19,13 @@ from radiofix.flows.readers.hints import Hints
 from radiofix.flows.training.registry import Registry
 from radiofix.models.anchored.fitting import no_scans, surveyed_share
 from radiofix.models.anchored.gains import drifted_gains_db
-from radiofix.models.anchored.layout import Layout
+from radiofix.models.anchored.layout import SiteLayout
 from radiofix.models.catalogue import FROM_ANCHORS
 from radiofix.models.methods import DEFAULT_METHOD
 from radiofix.models.methods.anchors import Options
 from radiofix.models.tracks import Tracks
-from radiofix.store.anchor_positions import anchor_positions
-from radiofix.store.ladder import LastTraining, save_last_training
+from radiofix.store.surveys.anchor_positions import anchor_positions
+from radiofix.store.surveys.ladder import LastTraining, save_last_training
 from radiofix.types.anchors import MIN_PLACED, SURVEYED_SHARE, AnchorPosition, Learnt
 
 SAME_SURVEY_S = 3 * 86_400.0
@@ -50,7 +50,7 @@ class Sources:
         return [msgspec.structs.replace(at, anchor=name) for name, at in sorted(named.items()) if name not in ignored]
 
     @cached_property
-    def traffic(self) -> Traffic:
+    def traffic(self) -> UnlabelledScans:
         with opened(self.registry.settings) as database:
             return load_traffic(database, self.registry.config, self.unlabelled, self.hints)
 
@@ -88,7 +88,7 @@ class Sources:
         if not {"train", "validation", "gate"} <= {track.split for track in self.dataset.used}:
             return FROM_ANCHORS
         survey = self.survey[0]
-        layout = Layout(self.positions, self.registry.config.zones, survey, Options().height_m)
+        layout = SiteLayout(self.positions, self.registry.config.zones, survey, Options().height_m)
         share, at_m = surveyed_share(layout, layout.truth_m(survey)), layout.truth_m(survey)
         is_placed = np.isin(survey.anchors, layout.names)[survey.readings.anchor]
         buildings = {place.building for place in survey.places}

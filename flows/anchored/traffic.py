@@ -28,13 +28,15 @@ REFERENCE_SCANS, LONGEST_RUN_S = 200, 600.0
 
 
 @dataclass(frozen=True)
-class Traffic:
+class UnlabelledScans:
     learning: Tracks
     held_out: Tracks  # a scan never changes sides, so no version has learnt from these
     bin_s: float | None = None  # that suits the files
 
 
-def load_traffic(database: Database, site: Site, paths: Sequence[Path] = (), hints: Hints | None = None) -> Traffic:
+def load_traffic(
+    database: Database, site: Site, paths: Sequence[Path] = (), hints: Hints | None = None
+) -> UnlabelledScans:
     devices = sorted(recent_devices(database, site.name), key=lambda name: crc32(name.encode()))[:MAX_DEVICES]
     runs = max(1, MAX_SCANS // RUN_SCANS // max(len(devices), 1))
     tracks = stored_tracks(_spread_rows(database, site.name, device, runs) for device in devices)[0]
@@ -51,7 +53,7 @@ def load_traffic(database: Database, site: Site, paths: Sequence[Path] = (), hin
         tracks = tracks.with_anchors(anchors).followed_by(_without_truth(given).with_anchors(anchors))
     tracks = tracks.renamed(site.successors)
     held &= held.mean() < 0.5 if len(held) else False  # with so little, all of it is needed to learn from
-    return Traffic(tracks.take(~held), tracks.take(held), bin_s)
+    return UnlabelledScans(tracks.take(~held), tracks.take(held), bin_s)
 
 
 def load_references(database: Database, site: Site, anchors_m: Mapping[str, tuple[float, ...]]) -> Tracks:

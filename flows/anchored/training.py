@@ -23,7 +23,7 @@ from radiofix.models.methods.anchors import Options
 from radiofix.progress import note
 from radiofix.runtime.frameworks import MODEL_FILES
 from radiofix.types.anchors import Learnt
-from radiofix.types.binning import DEFAULT_BIN_S
+from radiofix.types.signals.binning import DEFAULT_BIN_S
 
 
 def train_from_anchors(sources: Sources, recipe: Recipe, options: Options, parent: str | None = None) -> Trained:

@@ -8,13 +8,13 @@ from pathlib import Path
 import msgspec
 
 from radiofix.db.connections import connect
+from radiofix.db.framework_databases import mlflow_uri
 from radiofix.db.locks import in_use
+from radiofix.db.mlflow_tables import copy_mlflow, is_unused, one_moment, repoint_artifacts
 from radiofix.db.snapshots import clear_tables, copy_tables, skip_event_ids, tables_in_use
 from radiofix.errors import RefusedError
 from radiofix.flows.backups.manifest import FILES, Contents, KeptSchedule, Manifest, verified
-from radiofix.runtime.framework_databases import mlflow_uri
 from radiofix.runtime.frameworks import artifacts_folder, has_prefect, open_mlflow
-from radiofix.runtime.mlflow_tables import copy_mlflow, is_unused, one_moment, repoint_artifacts
 from radiofix.settings import Settings
 from radiofix.store.files import copy_file, files_under, remove_files, storage_root
 from radiofix.store.sites import site_names

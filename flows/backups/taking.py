@@ -8,13 +8,13 @@ from pathlib import Path
 import msgspec
 
 from radiofix import __version__
+from radiofix.db.framework_databases import mlflow_uri
 from radiofix.db.locks import lock, lock_all
+from radiofix.db.mlflow_tables import copy_mlflow, one_moment
 from radiofix.db.snapshots import copy_tables
 from radiofix.errors import RefusedError
 from radiofix.flows.backups.manifest import FILES, KEYS, MANIFEST, Contents, KeptSchedule, Manifest, digests
-from radiofix.runtime.framework_databases import mlflow_uri
 from radiofix.runtime.frameworks import has_prefect, open_mlflow
-from radiofix.runtime.mlflow_tables import copy_mlflow, one_moment
 from radiofix.settings import Settings
 from radiofix.store.archive.catalogue import archive_lock
 from radiofix.store.files import Stored, copy_file, copy_files, files_under, storage_root, write_document

@@ -16,7 +16,7 @@ from radiofix.types.zones import Zone
 
 
 @dataclass(frozen=True)
-class Selection:
+class ScanFilter:
     """The scans that meet every condition given."""
 
     area: Zone | None = None
@@ -37,7 +37,7 @@ class Selection:
         return held
 
 
-def exclude_scans(settings: Settings, site: str, selection: Selection, undo: bool) -> tuple[Dataset, int, int]:
+def exclude_scans(settings: Settings, site: str, selection: ScanFilter, undo: bool) -> tuple[Dataset, int, int]:
     """Drop the selected scans from a new dataset, or take them back. Gives it, and how many scans of how many tracks.
 
     Tracks keep their ids and splits, and those that are ingested later are not affected.

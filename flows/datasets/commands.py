@@ -123,14 +123,14 @@ def _exclude(
     by_place = area is not None or (floor, building, before) != (None, None, None)
     if by_place == bool(names) and not area:
         raise typer.BadParameter("Give the names of tracks; or else any of --area, --floor, --building and --before.")
-    from radiofix.flows.datasets.areas import Selection, exclude_scans
+    from radiofix.flows.datasets.areas import ScanFilter, exclude_scans
     from radiofix.flows.datasets.manifests import exclude_tracks
-    from radiofix.flows.training.lineage import exclusion_advice
+    from radiofix.flows.versions.lineage import exclusion_advice
 
     result: dict[str, object] = {}
     if by_place:
         outline = _outline([*area, *names]) if area else None
-        selection = Selection(outline, floor, building, _time_s("--before", before) if before else None)
+        selection = ScanFilter(outline, floor, building, _time_s("--before", before) if before else None)
         dataset, scans, count = exclude_scans(settings, site, selection, undo)
         result["scans"], what = scans, f"{scans:,} scans of {count} tracks"
     else:

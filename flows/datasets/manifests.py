@@ -32,10 +32,10 @@ from radiofix.flows.datasets.splits import STAY, WALK, Split, TrackRecord, new_t
 from radiofix.flows.readers.sequence import spans
 from radiofix.models.tracks import Tracks
 from radiofix.settings import Settings
-from radiofix.store.data_docs import DATA_DOCS
 from radiofix.store.files import Stamped, Stored, copy_files, read_document, remove_files, write_document
 from radiofix.store.sites import Site, create_site, site_folder
-from radiofix.store.visits import mark_excluded
+from radiofix.store.surveys.data_docs import DATA_DOCS
+from radiofix.store.surveys.visits import mark_excluded
 
 HALF_LIFE_S = 120 * 86_400  # a track counts half as much as one surveyed this much later,
 MAX_WEIGHT = 4  # but an old one still covers places that a new survey skips

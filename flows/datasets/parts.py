@@ -7,11 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from radiofix.errors import check_format
 from radiofix.flows.datasets.rows import keep_rows
 from radiofix.flows.datasets.splits import TrackRecord
 from radiofix.flows.readers.layouts import MOVED
 from radiofix.settings import Settings
-from radiofix.store.files import Stored, check_format, on_disk, replacing
+from radiofix.store.files import Stored, on_disk, replacing
 from radiofix.store.sites import site_folder
 
 # Format 2 adds buildings, ages and displacement to the parts, and lists only what has changed in a manifest.

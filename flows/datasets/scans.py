@@ -7,7 +7,7 @@ from radiofix.flows.readers.layouts import LOOSE
 from radiofix.flows.readers.sequence import repeat_interval_s, run_starts, spans
 from radiofix.models.readings import Readings
 from radiofix.models.tracks import Place, Tracks
-from radiofix.types.binning import bin_start_s, is_heard
+from radiofix.types.signals.binning import bin_start_s, is_heard
 
 BIN_WIDTHS_S = (0.1, 0.2, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 90.0)  # the last is FIND3's for its scanners
 

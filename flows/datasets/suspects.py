@@ -31,12 +31,12 @@ WRONG_FLOOR_SHARE = 0.9
 
 
 @dataclass(frozen=True)
-class Fingerprints:
+class TrackSamples:
     moments: pd.DataFrame  # track, group, x, y, z, floor and building; a track's moments lie together
     signals: pd.DataFrame  # moment, anchor and strength
 
 
-def fingerprints(readings: pd.DataFrame, ids: Sequence[str], groups: Sequence[str]) -> Fingerprints:
+def fingerprints(readings: pd.DataFrame, ids: Sequence[str], groups: Sequence[str]) -> TrackSamples:
     """`ids` and `groups` go by the tracks' numbers. Tracks of one group do not vouch for each other."""
     readings = readings[readings["x"].notna() & readings["anchor"].notna()]
     track, time_s = readings["track"].to_numpy(), readings["time_s"].to_numpy()
@@ -51,13 +51,13 @@ def fingerprints(readings: pd.DataFrame, ids: Sequence[str], groups: Sequence[st
     labels["track"], labels["group"] = (np.array(names, object)[track[starts]] for names in (ids, groups))
     strength = (readings["rssi_dbm"] - RSSI_FLOOR_DBM) ** 2 * 0.5 ** (readings["age_s"].fillna(0) / AGE_HALF_LIFE_S)
     signals = (strength + 1e-3).groupby([moment, readings["anchor"]], observed=True).sum()
-    return Fingerprints(
+    return TrackSamples(
         readings[["x", "y", "z"]].groupby(moment).mean().join(labels),
         signals.rename_axis(["moment", "anchor"]).reset_index(name="strength"),
     )
 
 
-def find_suspects(parts: Iterable[Fingerprints], judged: Collection[str]) -> dict[str, str]:
+def find_suspects(parts: Iterable[TrackSamples], judged: Collection[str]) -> dict[str, str]:
     """The reason for each suspect among the tracks `judged`."""
     parts = [part for part in parts if len(part.moments)]
     if len({group for part in parts for group in part.moments["group"].unique()}) < MIN_GROUPS:
@@ -83,7 +83,7 @@ def _spread(rows: slice, most: int) -> np.ndarray:
     return np.linspace(rows.start, rows.stop - 1, min(most, rows.stop - rows.start)).astype(int)
 
 
-def _unit_vectors(parts: Sequence[Fingerprints]) -> sparse.csr_array:
+def _unit_vectors(parts: Sequence[TrackSamples]) -> sparse.csr_array:
     anchors = pd.Index(sorted({anchor for part in parts for anchor in part.signals["anchor"].cat.categories}))
     blocks = []
     for part in parts:

@@ -19,8 +19,8 @@ from radiofix.flows.datasets.rows import keep_rows
 from radiofix.flows.datasets.spreadsheet import write_csv
 from radiofix.flows.ingest.rules import Rule, evidence, rules
 from radiofix.models.tracks import MIN_SIGHTINGS
-from radiofix.store.data_docs import DATA_DOCS, index_page, self_contained
 from radiofix.store.sites import Site
+from radiofix.store.surveys.data_docs import DATA_DOCS, index_page, self_contained
 
 SET_ASIDE_FILE = "set-aside.csv"
 

@@ -18,7 +18,7 @@ from radiofix.store.sites import Site
 from radiofix.types.geography import Tie
 
 
-class Preview(msgspec.Struct, frozen=True, kw_only=True):
+class IngestPreview(msgspec.Struct, frozen=True, kw_only=True):
     files: list[Understood]
     passed_over: list[str]
     tracks: int
@@ -61,7 +61,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
         return "\n".join([*lines, *self.refusals, "Nothing is stored."])
 
 
-def preview(site: Site, paths: Sequence[Path], hints: Hints) -> Preview:
+def preview(site: Site, paths: Sequence[Path], hints: Hints) -> IngestPreview:
     survey = open_survey(paths, hints, site.tie)
     readings = survey.readings
     facts, sound = evidence(readings, site), np.ones(len(readings), bool)
@@ -77,7 +77,7 @@ def preview(site: Site, paths: Sequence[Path], hints: Hints) -> Preview:
         refusals.append(f"It would be refused. {doubt}")
     cell_m, cells = map_scans(readings)
     known = [axis for axis in "xyz" if readings[axis].notna().any()]
-    return Preview(
+    return IngestPreview(
         files=survey.files,
         passed_over=survey.passed_over,
         tracks=readings["track"].nunique(),

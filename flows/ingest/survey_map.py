@@ -12,7 +12,7 @@ from radiofix.flows.datasets.parts import load_batches
 from radiofix.flows.datasets.splits import TrackRecord
 from radiofix.flows.readers.sequence import run_starts
 from radiofix.settings import Settings
-from radiofix.store.evidence import Cell, HeldTrack, Ingest, Landmark, SurveyMap, load_evidence, save_evidence
+from radiofix.store.evidence import Cell, HeldTrack, IngestSummary, Landmark, SurveyMap, load_evidence, save_evidence
 
 MAX_CELLS = 20_000  # past this they are made wider, so that a phone can still draw them
 FALL_DB = 4.0  # a cell that hears an anchor this much worse than the best does counts a tenth as much in placing it
@@ -83,7 +83,7 @@ def _landmarks(table: pd.DataFrame, name: str, weight: str) -> tuple[Landmark, .
     return tuple(found)
 
 
-def _ingests(tracks: Sequence[TrackRecord]) -> tuple[Ingest, ...]:
+def _ingests(tracks: Sequence[TrackRecord]) -> tuple[IngestSummary, ...]:
     """Newest first. One that is wholly excluded stays listed, so that it can be taken back."""
     by_part = defaultdict(list)
     for track in tracks:
@@ -93,7 +93,7 @@ def _ingests(tracks: Sequence[TrackRecord]) -> tuple[Ingest, ...]:
         counted = [track for track in added if not track.excluded] or added
         time_s, readings = max(track.surveyed_s for track in counted), sum(track.readings for track in counted)
         such_as = min(track.name for track in counted)
-        ingests.append(Ingest(part, time_s, len(counted), readings, such_as, counted[0].excluded))
+        ingests.append(IngestSummary(part, time_s, len(counted), readings, such_as, counted[0].excluded))
     return tuple(sorted(ingests, key=lambda ingest: -ingest.time))
 
 

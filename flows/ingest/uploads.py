@@ -13,15 +13,15 @@ from radiofix.db.connections import Database, opened, transaction
 from radiofix.db.locks import lock
 from radiofix.errors import InputError, RefusedError
 from radiofix.settings import Settings
-from radiofix.store.anchors import ignored_anchors
-from radiofix.store.collectors import collectors_behind
+from radiofix.store.access.collectors import collectors_behind
 from radiofix.store.live.readings import ReadingRow, readings_between, readings_with_truth
 from radiofix.store.live.scans import ScanRow, latest_scans, scans_with_truth
 from radiofix.store.live.truth import Source, mark_taken, taken_up_to
-from radiofix.store.refused import keep_refused
 from radiofix.store.sites import Site, load_site
-from radiofix.store.survey_files import SurveyRow, reading_row, scan_rows, visit_rows, write_survey
-from radiofix.store.visits import (
+from radiofix.store.surveys.found_anchors import ignored_anchors
+from radiofix.store.surveys.refused import keep_refused
+from radiofix.store.surveys.survey_files import SurveyRow, reading_row, scan_rows, visit_rows, write_survey
+from radiofix.store.surveys.visits import (
     StoredVisit,
     claim_visit,
     end_claim,

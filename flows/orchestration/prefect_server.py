@@ -6,8 +6,8 @@ import time
 from functools import cache
 from typing import Any
 
+from radiofix.db.framework_databases import prefect_database
 from radiofix.errors import InputError, UnreachableError
-from radiofix.runtime.framework_databases import prefect_database
 from radiofix.runtime.frameworks import prefect_environment, running_prefect
 from radiofix.runtime.ports import claim_port
 from radiofix.runtime.processes import LOOPBACK, Running, Server, uvicorn_arguments

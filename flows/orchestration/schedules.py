@@ -12,7 +12,7 @@ from radiofix.scheduler.client import PrefectApi
 from radiofix.scheduler.deployments import RETRAIN_FLOW, Deployments
 from radiofix.scheduler.runs import SiteRuns
 from radiofix.settings import Settings
-from radiofix.types.jobs import ON_DATA, ON_DRIFT, Schedule
+from radiofix.types.upkeep.jobs import ON_DATA, ON_DRIFT, Schedule
 
 __all__ = ["ON_DATA", "ON_DRIFT", "Schedule"]
 

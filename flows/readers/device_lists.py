@@ -9,8 +9,8 @@ import msgspec
 from radiofix.errors import InputError
 from radiofix.flows.readers.formats.lists import read_table
 from radiofix.flows.readers.sheet import Sheet, tidy
-from radiofix.types.devices import DetailsChange
 from radiofix.types.scans import usable_name
+from radiofix.types.whereabouts.devices import DetailsChange
 
 # The headings of each column, in order of preference.
 HEADINGS = {

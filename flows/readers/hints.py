@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from radiofix.errors import InputError
-from radiofix.types.columns import METRES_PER, PER_SECOND, ROLES
+from radiofix.tables.columns import METRES_PER, PER_SECOND, ROLES
 
 SIGNAL, IGNORED = "signal", "ignored"
 DATE_ORDERS = ("day-first", "month-first")

@@ -12,8 +12,8 @@ from radiofix.flows.readers.hints import SIGNAL, Hints
 from radiofix.flows.readers.roles import find_roles, hinted, unit_of
 from radiofix.flows.readers.sheet import NoSurveyError, Sheet
 from radiofix.flows.readers.times import read_times
+from radiofix.tables.columns import MBD_ROLES, METRES_PER, PER_SECOND, may_name_anchor
 from radiofix.tables.roles import Roles
-from radiofix.types.columns import MBD_ROLES, METRES_PER, PER_SECOND, may_name_anchor
 from radiofix.types.scans import LATEST_TIME_S, MAX_STEP_M, anchor_id
 
 LOOSE = -1  # the scan number of a reading that is yet to be joined into a scan

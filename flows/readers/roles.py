@@ -7,8 +7,8 @@ import numpy as np
 from radiofix.errors import InputError
 from radiofix.flows.readers.hints import IGNORED, SIGNAL, Hints
 from radiofix.flows.readers.sheet import Sheet
+from radiofix.tables.columns import naming
 from radiofix.tables.roles import Roles, TwoColumnsError, choose_roles
-from radiofix.types.columns import naming
 
 _TAG_NAME = re.compile(
     r"(?i)(animal|asset|badge|beacon|cart|item|object|person|subject|target|tracker|vehicle|watch|worker)"

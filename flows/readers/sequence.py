@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from radiofix.flows.readers.layouts import LOOSE
-from radiofix.types.columns import UNTIMED_PERIOD_S
+from radiofix.tables.columns import UNTIMED_PERIOD_S
 
 MIN_STAY_S = 5.0  # truth that is held for less is a walk's, updated slowly
 MAX_WALK_STEP_S = 20.0  # positions further apart in time say nothing of the way between them

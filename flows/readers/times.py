@@ -12,8 +12,8 @@ from radiofix.errors import InputError
 from radiofix.flows.readers.hints import Hints
 from radiofix.flows.readers.roles import unit_of
 from radiofix.flows.readers.sheet import Sheet
+from radiofix.tables.columns import PER_SECOND
 from radiofix.tables.roles import Roles
-from radiofix.types.columns import PER_SECOND
 from radiofix.types.scans import LATEST_TIME_S
 
 UNIX_EPOCH_DAY = 25_569  # 1 January 1970, as spreadsheets count days

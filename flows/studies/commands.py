@@ -146,10 +146,12 @@ def reproduce(
             stays, walks = write_room(Path(scratch), QUICK_ROOM_FRAMES if quick else ROOM_FRAMES)
             paths, test = [stays], test or [walks]
         from radiofix.flows.studies.outcomes import as_text
-        from radiofix.flows.studies.reproducing import Plan, reproduce_flow
+        from radiofix.flows.studies.reproducing import Reproduction, reproduce_flow
 
         seeds, epochs = (1, epochs or QUICK_EPOCHS) if quick else (seeds, epochs)
-        done = reproduce_flow(Plan(paper, title, paths, test or [], seeds, epochs, preset is not None, not quick))
+        done = reproduce_flow(
+            Reproduction(paper, title, paths, test or [], seeds, epochs, preset is not None, not quick)
+        )
     tables = {name: [row.summary() for row in rows] for name, rows in done.tables.items()}
     text = (
         f"{as_text(title, done.tables)}\n\nRan {done.ran} trials; {done.resumed} were already done. See {done.report}."

@@ -30,7 +30,7 @@ _NETWORK_NAME = re.compile(rb"(?m)(?<=\tTYPE_WIFI\t)[^\t\n]+")
 
 
 @dataclass(frozen=True)
-class Source:
+class PublicSurvey:
     repository: str  # on GitHub; or, without a commit, the path of a zip at UCI
     commit: str | None
     folders: dict[str, str]  # each folder here, and the pattern of the repository's files that go into it
@@ -41,21 +41,21 @@ class Source:
 _WALKS = "straight_01|straight_03|rectangular_without_rotation|zigzagging_with_rotation"
 _MALL_FILES = r"data/site1/\w+/(path_data_files/\w+\.txt|floor_image\.png|floor_info\.json|geojson_map\.json)"
 SOURCES = {
-    "wifi220": Source(
+    "wifi220": PublicSurvey(
         "IS2AI/tutorial_indoor_localization_WiFine",
         "6286773e",
         {"train": r"data/train/\d+\.csv", "val": r"data/val/\d+\.csv"},
         "75c1fca0499f28e228dc9247e85d484cf6d6db500d29f625087af3dcd5e70841",
         "ISSAI, Nazarbayev University (MIT licence)",
     ),
-    "wifine": Source(
+    "wifine": PublicSurvey(
         "IS2AI/WiFine",
         "53b4b72b",
         {"train": r"train/train_\w+\.csv", "val": r"val/val_\w+\.csv"},
         "ec5f0e742557d6201d4209740ea23aaa23324356631d64192580db34f820f456",
         "Khassanov, Nurpeiissov, Sarkytbayev, Kuzdeuov and Varol, SII 2021 (MIT licence)",
     ),
-    "tetam": Source(
+    "tetam": PublicSurvey(
         "philotuxo/Position-Annotated-BLE-RSSI-Dataset",
         "77474b69",
         {
@@ -66,14 +66,14 @@ SOURCES = {
         "c5a5416661adbe0c6517ab6e1a4320b8869ce7e192894ea243e498eb9f2b0605",
         "Daniş, Naskali, Cemgil and Ersoy, Pervasive and Mobile Computing 2022 (CC0)",
     ),
-    "mall": Source(
+    "mall": PublicSurvey(
         "location-competition/indoor-location-competition-20",
         "8ab177cd",
         {"train": _MALL_FILES, "val": _MALL_FILES},
         "9a8e2a8b91adf78dcba279a445944387bec4a8db1ac6f4b5aab56b6623335818",
         "XYZ10 and Microsoft Research (MIT licence)",
     ),
-    "uji": Source(
+    "uji": PublicSurvey(
         "static/public/310/ujiindoorloc.zip",
         None,
         {".": r"(trainingData|validationData)\.csv"},
@@ -109,7 +109,7 @@ def checksum(folder: Path) -> str:
     return hashlib.sha256(listing.encode()).hexdigest()
 
 
-def _address(source: Source, mirror: str) -> str:
+def _address(source: PublicSurvey, mirror: str) -> str:
     if source.commit:
         return f"{mirror}/{source.repository}/tar.gz/{source.commit}"
     return f"{UCI if mirror == GITHUB else mirror}/{source.repository}"
@@ -125,7 +125,7 @@ def _download(url: str, path: Path) -> None:
         raise UnreachableError(f"Cannot download {url}: {str(error).splitlines()[0]}") from None
 
 
-def _unpack(archive: Path, source: Source, into: Path) -> None:
+def _unpack(archive: Path, source: PublicSurvey, into: Path) -> None:
     try:
         for name, file in _tar_members(archive) if source.commit else _zip_members(archive):
             if target := _target(source, name.partition("/")[2]):
@@ -149,7 +149,7 @@ def _zip_members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
                 yield name, file
 
 
-def _target(source: Source, inside: str) -> Path | None:
+def _target(source: PublicSurvey, inside: str) -> Path | None:
     """Where a file of the archive goes, if it is kept."""
     path = Path(inside)
     folder = next((name for name, pattern in source.folders.items() if re.fullmatch(pattern, inside)), None)

@@ -24,7 +24,7 @@ class Outcome(Stamped, frozen=True):
     curve: list[Epoch]
 
 
-class Row(msgspec.Struct, frozen=True):
+class TrialRow(msgspec.Struct, frozen=True):
     label: str
     outcomes: list[Outcome]
 
@@ -44,14 +44,14 @@ class Row(msgspec.Struct, frozen=True):
         return [*(summary[key] for key in keys), *shares, f"{summary['cells_right']:.1%}"]
 
 
-def as_text(title: str, tables: dict[str, list[Row]]) -> str:
+def as_text(title: str, tables: dict[str, list[TrialRow]]) -> str:
     return "\n\n".join(
         [title, *(f"{name}\n{table(HEADER, [row.cells() for row in rows])}" for name, rows in tables.items())]
     )
 
 
 @styled
-def as_page(title: str, tables: dict[str, list[Row]]) -> str:
+def as_page(title: str, tables: dict[str, list[TrialRow]]) -> str:
     sections = []
     for name, rows in tables.items():
         figure, (cdf, loss, error) = panels(3, across=3, height=3.3)

@@ -16,7 +16,7 @@ from radiofix.flows.orchestration.prefect_setup import flow, step
 from radiofix.flows.readers import find_files, read_survey
 from radiofix.flows.reports.evaluation import REPORT_FILE, evaluation_page
 from radiofix.flows.reports.plots import PERCENTILES
-from radiofix.flows.studies.outcomes import Outcome, Row, as_page
+from radiofix.flows.studies.outcomes import Outcome, TrialRow, as_page
 from radiofix.flows.studies.papers import Trial, ble_tables, wifi_tables
 from radiofix.flows.studies.protocols import set_exam
 from radiofix.flows.training import register as training
@@ -35,7 +35,7 @@ OUTCOME_FILE = "outcome.json"
 
 
 @dataclass(frozen=True)
-class Plan:
+class Reproduction:
     paper: str
     title: str
     survey: list[Path]
@@ -48,7 +48,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Reproduced:
-    tables: dict[str, list[Row]]
+    tables: dict[str, list[TrialRow]]
     ran: int
     resumed: int
     report: "Stored | str"  # a URL where another team runs MLflow
@@ -84,7 +84,7 @@ class Bench:
 
 
 @flow(name="reproduce", flow_run_name="reproduce-{plan.paper}", persist_result=False, validate_parameters=False)
-def reproduce_flow(plan: Plan) -> Reproduced:
+def reproduce_flow(plan: Reproduction) -> Reproduced:
     settings = Settings.load()
     site = f"reproduce-{plan.paper}-{_files_digest(plan.survey)}"
     if not current_dataset(settings, site).tracks:
@@ -117,12 +117,14 @@ def reproduce_flow(plan: Plan) -> Reproduced:
                 note(f"{name}: {outcomes[key].metrics.mean_m:.2f} m")
             return outcomes[key]
 
-        tables: dict[str, list[Row]] = {}
+        tables: dict[str, list[TrialRow]] = {}
         for table in wanted:
             for trial in table.trials:
                 seeds = range(plan.seeds if table.headline else 1)
                 name, report = f"{table.title}: {trial.label}", plan.reports and table.headline
-                row = Row(trial.label, [outcome_of(f"{name}, seed {n}", trial, n, report and n == 0) for n in seeds])
+                row = TrialRow(
+                    trial.label, [outcome_of(f"{name}, seed {n}", trial, n, report and n == 0) for n in seeds]
+                )
                 tables.setdefault(table.title, []).append(row)
         parent.log_text(as_page(plan.title, tables), REPORT_FILE)
     return Reproduced(tables, ran, len(outcomes) - ran, parent.artifact(REPORT_FILE))

@@ -24,7 +24,7 @@ from radiofix.flows.orchestration.prefect_server import use_prefect
 from radiofix.flows.readers.hints import parse_hints
 from radiofix.options import parse_pairs
 from radiofix.settings import Settings
-from radiofix.types.jobs import Setting
+from radiofix.types.upkeep.jobs import Setting
 
 Unlabelled = Annotated[
     list[Path] | None,

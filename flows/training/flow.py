@@ -20,12 +20,12 @@ from radiofix.flows.ingest.uploads import ingest_uploads, uploads_waiting
 from radiofix.flows.orchestration.prefect_setup import flow, step
 from radiofix.flows.readers.hints import Hints
 from radiofix.flows.reports.evaluation import REPORT_FILE
-from radiofix.flows.training import promotion
 from radiofix.flows.training import register as training
 from radiofix.flows.training.choice import better_method
 from radiofix.flows.training.recipes import Recipe, recipe_of
 from radiofix.flows.training.register import Trained
 from radiofix.flows.training.registry import Registry, Run
+from radiofix.flows.versions import promotion
 from radiofix.models.catalogue import FROM_ANCHORS
 from radiofix.models.inference.card import with_successors
 from radiofix.models.methods import method_options

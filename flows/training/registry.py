@@ -19,10 +19,10 @@ from radiofix.registry.versions import FILES, GATE, Version, no_such_version
 from radiofix.runtime.frameworks import CHAMPION, artifacts_folder, open_mlflow
 from radiofix.runtime.outages import raise_outage
 from radiofix.settings import Settings
-from radiofix.store.anchors import ignored_anchors
 from radiofix.store.evidence import Comparison, evidence_path
 from radiofix.store.files import Stored, on_disk, remove_files, stored_at
 from radiofix.store.sites import load_site
+from radiofix.store.surveys.found_anchors import ignored_anchors
 from radiofix.types.sites import Site
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from radiofix.db.connections import opened
-from radiofix.flows.training.gate import MAX_LATENCY_MS
 from radiofix.flows.training.registry import Registry
 from radiofix.flows.upkeep.live import Live, recent_scans
+from radiofix.flows.versions.gate import MAX_LATENCY_MS
 from radiofix.models.evaluation.metrics import errors_m, latency_ms
 from radiofix.models.inference.locator import Estimates, Locator
-from radiofix.types.canary import CanaryReport, LiveFigures
 from radiofix.types.sites import Site
+from radiofix.types.upkeep.canary import CanaryReport, LiveFigures
 
 SAMPLE = 2_000  # scans that both are run on, each with the one before it
 MIN_SCANS, MIN_REFERENCE_SCANS = 50, 20  # before a share or a mean can end a canary

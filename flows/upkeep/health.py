@@ -11,11 +11,11 @@ from radiofix.models.evaluation.metrics import errors_m
 from radiofix.models.inference.locator import Estimates, Locator
 from radiofix.models.tracks import Tracks
 from radiofix.runtime.frameworks import CHALLENGER, CHAMPION
-from radiofix.store.anchors import ignored_anchors
-from radiofix.store.collectors import list_collectors
-from radiofix.store.links import mqtt_link
-from radiofix.store.tags import tags_heard
-from radiofix.types.health import MIN_PLACES, Health, Reference, Shadow
+from radiofix.store.access.collectors import list_collectors
+from radiofix.store.messages.mqtt_links import mqtt_link
+from radiofix.store.surveys.found_anchors import ignored_anchors
+from radiofix.store.surveys.tags import tags_heard
+from radiofix.types.upkeep.health import MIN_PLACES, Health, Reference, Shadow
 
 SAMPLE = 2_000  # scans that models are run on
 MIN_SCANS = 50  # before a share or a median means much

@@ -9,14 +9,14 @@ from prefect.states import Completed, Failed, State
 from radiofix.errors import RadiofixError, RefusedError
 from radiofix.flows.orchestration import schedules
 from radiofix.flows.orchestration.reporting import Reporter, reporting
-from radiofix.flows.training import promotion
 from radiofix.flows.training.registry import Registry
+from radiofix.flows.versions import promotion
 from radiofix.progress import note
 from radiofix.runtime.outages import outage_behind
 from radiofix.scheduler.deployments import JOB_FLOW
 from radiofix.settings import Settings
 from radiofix.store.journal import acting
-from radiofix.types import jobs
+from radiofix.types.upkeep import jobs
 
 
 @prefect.flow(name=JOB_FLOW, persist_result=False)
@@ -62,7 +62,7 @@ def _carry_out(registry: Registry, order: jobs.Order, reporter: Reporter) -> str
             return ended.reason if ended else "There was no canary."
         case jobs.Compare():
             note("Running it on the gate tracks.")
-            from radiofix.flows.training.gate import compare_version
+            from radiofix.flows.versions.gate import compare_version
 
             compare_version(registry, order.version)
             return f"Version {order.version} is judged."
@@ -76,8 +76,8 @@ def _carry_out(registry: Registry, order: jobs.Order, reporter: Reporter) -> str
 def _train(registry: Registry, order: jobs.Train | jobs.Retrain, reporter: Reporter) -> str:
     note("Loading the survey.")
     from radiofix.flows.training.flow import train_flow
-    from radiofix.flows.training.gate import compare_aliases
     from radiofix.flows.upkeep.retraining import retrain
+    from radiofix.flows.versions.gate import compare_aliases
 
     if isinstance(order, jobs.Train):
         trained = train_flow(registry.site, None, order.model, order.settings, promote=order.promote)

@@ -11,7 +11,7 @@ from radiofix.db.connections import opened
 from radiofix.errors import RefusedError
 from radiofix.settings import Settings
 from radiofix.store.sites import load_site
-from radiofix.store.tags import relabel_learning
+from radiofix.store.surveys.tags import relabel_learning
 from radiofix.types.scans import usable_name
 
 LearnedZone = Annotated[str, typer.Argument(metavar="ZONE", help="As the survey or the app named it.")]

@@ -13,8 +13,8 @@ from radiofix.models.readings import Readings
 from radiofix.models.tracks import Place, Tracks
 from radiofix.store.live.devices import recent_devices
 from radiofix.store.live.scans import ScanRow, latest_scans
-from radiofix.types.binning import is_heard
 from radiofix.types.scans import anchor_id
+from radiofix.types.signals.binning import is_heard
 from radiofix.types.sites import Site
 
 RECENT_S = 86_400.0  # by receipt

@@ -6,11 +6,11 @@ import msgspec
 
 from radiofix.db.connections import opened
 from radiofix.db.locks import lock
-from radiofix.flows.training.promotion import journal_of
 from radiofix.flows.training.registry import Registry, Run
+from radiofix.flows.versions.promotion import journal_of
 from radiofix.store.evidence import Comparison, evidence_path
 from radiofix.store.live.retention import Removed, tidy
-from radiofix.types.jobs import uploads_folder
+from radiofix.store.surveys.survey_files import uploads_folder
 
 DAY_S = 86_400
 

@@ -7,10 +7,10 @@ from prefect.states import Completed, Failed, State
 from radiofix.errors import RadiofixError
 from radiofix.flows.orchestration.prefect_setup import flow, step
 from radiofix.flows.orchestration.reporting import reporting
-from radiofix.flows.training import promotion
 from radiofix.flows.training.flow import Trainer, training_alone
 from radiofix.flows.training.recipes import made_from, recipe_of
 from radiofix.flows.training.registry import Registry
+from radiofix.flows.versions import promotion
 from radiofix.models.catalogue import FROM_ANCHORS
 from radiofix.models.methods import method_options
 from radiofix.runtime.alerts import Alert, send_alerts

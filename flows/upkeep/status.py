@@ -6,8 +6,8 @@ import msgspec
 
 from radiofix.db.connections import opened
 from radiofix.errors import RadiofixError
-from radiofix.flows.training.promotion import journal_of
 from radiofix.flows.training.registry import Registry
+from radiofix.flows.versions.promotion import journal_of
 from radiofix.registry.audit import deleted_champion_warning
 from radiofix.runtime.frameworks import running_prefect
 from radiofix.scheduler.client import PrefectApi
@@ -15,8 +15,8 @@ from radiofix.scheduler.runs import SCHEDULE, SiteRuns
 from radiofix.store.archive.removal import DiskUse, disk_use
 from radiofix.store.evidence import dataset_hash
 from radiofix.store.journal import Decision
-from radiofix.types.canary import CanaryReport
-from radiofix.types.jobs import Schedule
+from radiofix.types.upkeep.canary import CanaryReport
+from radiofix.types.upkeep.jobs import Schedule
 
 RECENT_S = 7 * 86_400.0  # a failure is shown for this long, unless a later run has gone well
 
@@ -61,7 +61,7 @@ def champion_warnings(registry: Registry) -> list[str]:
         return [deleted_champion_warning(registry.site, deletion) for deletion in deletions[-1:]]
     if registry.version(champion).dataset == dataset_hash(registry.settings, registry.site):
         return []
-    from radiofix.flows.training.lineage import exclusion_advice
+    from radiofix.flows.versions.lineage import exclusion_advice
 
     advice = exclusion_advice(registry.settings, registry.site)
     return [advice] if advice else []

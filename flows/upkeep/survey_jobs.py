@@ -11,19 +11,20 @@ from radiofix.flows.ingest.survey_map import map_survey
 from radiofix.flows.orchestration.reporting import Reporter
 from radiofix.flows.orchestration.schedules import trigger
 from radiofix.flows.readers.hints import Hints, parse_hints
-from radiofix.flows.training.lineage import exclusion_advice
+from radiofix.flows.versions.lineage import exclusion_advice
 from radiofix.progress import listener, note
 from radiofix.settings import Settings
 from radiofix.store.files import copy_files, remove_files
 from radiofix.store.sites import load_site
-from radiofix.types import jobs
+from radiofix.store.surveys.survey_files import uploads_folder
+from radiofix.types.upkeep import jobs
 
 
 def carry_out(settings: Settings, site: str, order: jobs.SurveyOrder, reporter: Reporter) -> str:
     if isinstance(order, jobs.Exclude | jobs.Accept):
         return _mark_tracks(settings, site, order)
     note("Reading and checking the files.")
-    upload = jobs.uploads_folder(settings, site) / order.upload
+    upload = uploads_folder(settings, site) / order.upload
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "The upload"
         copy_files(upload, folder)

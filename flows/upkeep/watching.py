@@ -12,20 +12,20 @@ from radiofix.flows.ingest.uploads import uploads_waiting
 from radiofix.flows.orchestration.parallel import side_by_side
 from radiofix.flows.orchestration.prefect_setup import step
 from radiofix.flows.orchestration.schedules import ON_DATA, ON_DRIFT, trigger
-from radiofix.flows.training.gate import compare_aliases
-from radiofix.flows.training.promotion import end_canary
 from radiofix.flows.training.registry import Registry, Run
 from radiofix.flows.upkeep.canary import judge_canary
 from radiofix.flows.upkeep.health import check_health
 from radiofix.flows.upkeep.retention import prune_models
+from radiofix.flows.versions.gate import compare_aliases
+from radiofix.flows.versions.promotion import end_canary
 from radiofix.registry.audit import record_outside_change
 from radiofix.runtime.alerts import Alert, send_alerts
 from radiofix.scheduler.deployments import WATCH_FLOW
 from radiofix.settings import Settings
-from radiofix.store.alerts import alerted_alarms, clear_alerted, note_alerted
 from radiofix.store.evidence import Checkup, save_evidence
+from radiofix.store.messages.alerts import alerted_alarms, clear_alerted, note_alerted
 from radiofix.store.sites import site_names
-from radiofix.types.health import MIN_PLACES
+from radiofix.types.upkeep.health import MIN_PLACES
 
 
 @prefect.flow(name=WATCH_FLOW, persist_result=False)

@@ -8,8 +8,8 @@ import typer
 from radiofix.cli.output import AsJson, SiteName, show, table
 from radiofix.errors import RefusedError
 from radiofix.flows.arguments import NoPromote, VersionNumber, Why, open_registry
-from radiofix.flows.training import promotion
 from radiofix.flows.upkeep.site_commands import note_near_match
+from radiofix.flows.versions import promotion
 from radiofix.progress import note
 from radiofix.registry.versions import on_todays_tracks
 from radiofix.runtime.frameworks import CHALLENGER
@@ -31,7 +31,7 @@ def models(
     registry = open_registry(site)
     versions = on_todays_tracks(registry.settings, site, registry.versions())
     if rejudge:
-        from radiofix.flows.training.gate import compare_version
+        from radiofix.flows.versions.gate import compare_version
 
         for version in versions:
             try:

@@ -11,10 +11,10 @@ import msgspec
 from radiofix.errors import InputError, RadiofixError, RefusedError
 from radiofix.flows.datasets.manifests import current_dataset, load_readings
 from radiofix.flows.datasets.scans import to_tracks
-from radiofix.flows.training import promotion
-from radiofix.flows.training.lineage import LEARNED_FILE, learned_tracks
 from radiofix.flows.training.recipes import RECIPE_FILE, Recipe, recipe_of
 from radiofix.flows.training.registry import GATE, Registry
+from radiofix.flows.versions import promotion
+from radiofix.flows.versions.lineage import LEARNED_FILE, learned_tracks
 from radiofix.models.evaluation.metrics import measure
 from radiofix.models.inference.card import CARD_FILE, with_successors
 from radiofix.models.inference.locator import ALL_CORES, Locator

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from radiofix.models.anchored.law import softened_m
-from radiofix.models.anchored.layout import STOREY_M, Layout, storey_of
+from radiofix.models.anchored.layout import STOREY_M, SiteLayout, storey_of
 from radiofix.models.anchored.maps import RegionMap, by_region
 from radiofix.models.anchored.samples import Samples
 from radiofix.models.nearest import search_tree
@@ -30,7 +30,7 @@ STOREY_DECADES = 0.47  # a floor's loss, 14 dB, where a decade of distance costs
 
 
 def find_contradictions(
-    stated: Sequence[AnchorPosition], layout: Layout, maps: Sequence[RegionMap], samples: Samples
+    stated: Sequence[AnchorPosition], layout: SiteLayout, maps: Sequence[RegionMap], samples: Samples
 ) -> list[Contradiction]:
     """The clearest first. The layout may already have some of the anchors elsewhere than they are `stated`."""
     seen: dict[int, list[tuple[np.ndarray, RegionMap]]] = defaultdict(list)
@@ -87,7 +87,7 @@ def _variance_db2(rows: np.ndarray, places_m: np.ndarray, above_m: float) -> np.
     return np.square(level_db + decade_db[:, None] * decades).mean(axis=1) + NOISE_DB2
 
 
-def _moved(layout: Layout, anchor: int, to_m: np.ndarray) -> AnchorPosition:
+def _moved(layout: SiteLayout, anchor: int, to_m: np.ndarray) -> AnchorPosition:
     (x, y, _), storey = (to_m + layout.origin_m).round(1).tolist(), int(storey_of(to_m))
     moved = msgspec.structs.replace(layout.positions[anchor], x=x, y=y)
     if storey == layout.storey[anchor]:

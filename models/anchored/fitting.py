@@ -9,7 +9,7 @@ import numpy as np
 
 from radiofix.errors import RefusedError
 from radiofix.models.anchored.contradictions import find_contradictions
-from radiofix.models.anchored.layout import Layout
+from radiofix.models.anchored.layout import SiteLayout
 from radiofix.models.anchored.learning import learn_maps
 from radiofix.models.anchored.maps import RegionMap, save_maps
 from radiofix.models.anchored.memory import Memory, remembered_contradictions, remembered_samples, save_findings
@@ -25,7 +25,7 @@ from radiofix.models.tracks import Place, Tracks
 from radiofix.models.training.export import export
 from radiofix.models.training.fitting import Fitted
 from radiofix.types.anchors import MIN_PLACED, AnchorPosition, Contradiction, Learnt
-from radiofix.types.binning import DEFAULT_BIN_S
+from radiofix.types.signals.binning import DEFAULT_BIN_S
 from radiofix.types.zones import Zone
 
 # No truth is needed for the radius: it is this many times the error that the model expects. Chosen on simulations.
@@ -90,7 +90,7 @@ def fit_anchored(known: Known, options: Options, folder: Path) -> tuple[Fitted, 
     return Fitted(folder, [], time.perf_counter() - started_s, Metrics(n=0, no_signal=0)), learnt
 
 
-def surveyed_share(layout: Layout, points_m: np.ndarray) -> float:
+def surveyed_share(layout: SiteLayout, points_m: np.ndarray) -> float:
     """How much of the site's ground is near one of these points."""
     points_m = points_m[np.isfinite(points_m[:, 0])]
     if not len(points_m):
@@ -102,12 +102,12 @@ def surveyed_share(layout: Layout, points_m: np.ndarray) -> float:
     return round(float(np.mean(shares)), 2)
 
 
-def _layout(known: Known, moved: Mapping[str, Contradiction], options: Options) -> Layout:
+def _layout(known: Known, moved: Mapping[str, Contradiction], options: Options) -> SiteLayout:
     positions = [moved[at.anchor].heard if at.anchor in moved else at for at in known.positions]
-    return Layout(positions, known.zones, known.survey if len(known.survey) else None, options.height_m)
+    return SiteLayout(positions, known.zones, known.survey if len(known.survey) else None, options.height_m)
 
 
-def _points(known: Known, layout: Layout) -> Samples:
+def _points(known: Known, layout: SiteLayout) -> Samples:
     return Samples.join(
         [
             labelled_samples(tracks.with_anchors(layout.names), layout.truth_m(tracks), earlier)
@@ -124,7 +124,7 @@ def _unplaced(sources: Sequence[Tracks], placed: Sequence[str]) -> tuple[str, ..
     return tuple(sorted(often.difference(placed)))
 
 
-def _store(folder: Path, known: Known, layout: Layout, maps: Sequence[RegionMap], learnt: Learnt) -> None:
+def _store(folder: Path, known: Known, layout: SiteLayout, maps: Sequence[RegionMap], learnt: Learnt) -> None:
     scans = max(known.traffic, known.survey, key=len)
     has_learnt = bool(learnt.unlabelled or learnt.labelled)
     network = AnchorNetwork(layout, maps, scans)

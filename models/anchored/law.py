@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radiofix.models.anchored.layout import Layout, Region, storey_of
+from radiofix.models.anchored.layout import Region, SiteLayout, storey_of
 from radiofix.models.anchored.samples import USUAL_DBM
 
 AT_1M_DBM = (
@@ -31,7 +31,7 @@ class Law:
     own: np.ndarray  # [M, K, F] terms whose weights are each anchor's; the first is its gain
 
     @classmethod
-    def of(cls, layout: Layout, region: Region) -> "Law":
+    def of(cls, layout: SiteLayout, region: Region) -> "Law":
         offset_m = (region.cells_m - layout.anchors_m[region.anchors, None]).astype(np.float32)
         distance_m = softened_m(offset_m)
         storeys = np.abs(storey_of(region.cells_m) - layout.storey[region.anchors, None])

@@ -41,7 +41,7 @@ class Region:
     spacing_m: float
 
 
-class Layout:
+class SiteLayout:
     def __init__(
         self, positions: Sequence[AnchorPosition], zones: Sequence[Zone], survey: Tracks | None, height_m: float
     ) -> None:

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import gammaln
 
 from radiofix.models.anchored.law import Law
-from radiofix.models.anchored.layout import Layout, Region
+from radiofix.models.anchored.layout import Region, SiteLayout
 from radiofix.models.anchored.maps import RegionMap, log_silence, match, region_votes, softmax
 from radiofix.models.anchored.samples import PASSING_DB2, USUAL_DBM, Samples
 from radiofix.models.nearest import search_tree
@@ -29,7 +29,7 @@ COVERED, TRUST = (0.0, 0.6, 0.85), (0.35, 0.7, 1.0)  # a share of the region, an
 SHARED_VOTE = 0.6  # a region also learns from samples for which it has this share of the best region's vote
 
 
-def learn_maps(layout: Layout, samples: Samples, seed: int) -> list[RegionMap]:
+def learn_maps(layout: SiteLayout, samples: Samples, seed: int) -> list[RegionMap]:
     regions, heard_db = layout.regions(), samples.level_db[samples.count > 0]
     weakest_db = min(float(np.quantile(heard_db, 0.01)), WEAKEST_DB + 10) if len(heard_db) else WEAKEST_DB
     votes = region_votes(samples, [one.anchors for one in regions], [one.votes for one in regions])
@@ -40,7 +40,7 @@ def learn_maps(layout: Layout, samples: Samples, seed: int) -> list[RegionMap]:
     ]
 
 
-def _learn(layout: Layout, region: Region, samples: Samples, weakest_db: float, seed: int) -> RegionMap:
+def _learn(layout: SiteLayout, region: Region, samples: Samples, weakest_db: float, seed: int) -> RegionMap:
     law = Law.of(layout, region)
 
     def mapped(level_db: np.ndarray, lasting_db2: np.ndarray, used: np.ndarray, trust: float) -> RegionMap:

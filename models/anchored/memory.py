@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from radiofix.models.anchored.layout import Layout, storey_of
+from radiofix.models.anchored.layout import SiteLayout, storey_of
 from radiofix.models.anchored.maps import RegionMap, load_maps
 from radiofix.models.anchored.samples import Samples
 from radiofix.types.anchors import AnchorPosition, Contradiction, Learnt
@@ -42,7 +42,7 @@ class Memory:
         return tuple(at.anchor for at in self.findings.positions)
 
 
-def save_findings(folder: Path, positions: Sequence[AnchorPosition], layout: Layout, learnt: Learnt) -> None:
+def save_findings(folder: Path, positions: Sequence[AnchorPosition], layout: SiteLayout, learnt: Learnt) -> None:
     origin_m, device_z_m = tuple(layout.origin_m.tolist()), tuple(layout.device_z_m.tolist())
     findings = Findings(tuple(positions), origin_m, layout.floors, device_z_m, learnt)
     (folder / FINDINGS_FILE).write_bytes(msgspec.json.encode(findings))
@@ -66,7 +66,7 @@ def remembered_contradictions(
 
 
 def remembered_samples(
-    memory: Memory | None, positions: Sequence[AnchorPosition], layout: Layout, fresh: int
+    memory: Memory | None, positions: Sequence[AnchorPosition], layout: SiteLayout, fresh: int
 ) -> Samples:
     """Samples read off the earlier map where it was used, as many as `fresh` ones fall short of what it had.
 

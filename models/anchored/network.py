@@ -8,7 +8,7 @@ import torch
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from radiofix.models.anchored.layout import Layout, storey_of
+from radiofix.models.anchored.layout import SiteLayout, storey_of
 from radiofix.models.anchored.maps import LOUD_DB, RegionMap
 from radiofix.models.anchored.samples import PASSING_DB2, SOFT_MAX_DB, USUAL_DBM
 from radiofix.models.tracks import Tracks
@@ -39,7 +39,7 @@ class AnchorNetwork(Network):
     centre_m: Tensor  # [G, K, 3] with z as the site counts it
     storey: Tensor  # [G, K]
 
-    def __init__(self, layout: Layout, maps: Sequence[RegionMap], scans: Tracks) -> None:
+    def __init__(self, layout: SiteLayout, maps: Sequence[RegionMap], scans: Tracks) -> None:
         super().__init__(WINDOW, scans)
         self.storeys = len(layout.floors)
         cells = max(len(one.cells_m) for one in maps)

@@ -15,8 +15,8 @@ from scipy.sparse import csr_array
 
 from radiofix.models.evaluation.matching import OUTLIER_DB, Matches, Means, match_cells
 from radiofix.models.tracks import Tracks
-from radiofix.types.health import MIN_PLACES, Area, Change, Kind
 from radiofix.types.scans import RSSI_FLOOR_DBM
+from radiofix.types.upkeep.health import MIN_PLACES, Change, Kind, Spot
 
 CELL_WIDTHS_M = (2.0, 4.0, 8.0)  # the narrowest is taken in which the survey has enough scans
 MIN_CELL_SCANS = 5  # with fewer, an anchor that is seldom heard can look dependable
@@ -93,7 +93,7 @@ def find_drift(survey: Tracks, surveyed_s: np.ndarray, live: Tracks, arrival: np
         areas = []
         for cell in _strongest_cells(pd.concat([surveyed, seen]).dropna(), centre_m if survey.has_xy else None):
             x, y = centre_m[cell, :2].round(1).tolist() if survey.has_xy else (None, None)
-            areas.append(Area(x, y, survey.places[place[cell]].floor, survey.places[place[cell]].zone))
+            areas.append(Spot(x, y, survey.places[place[cell]].floor, survey.places[place[cell]].zone))
         changes.append(Change(anchors[anchor], kind, evidence, areas, replaces.get(anchor)))
     return Drift(len(np.unique(match)), len(cells), changes)
 

@@ -11,8 +11,8 @@ import numpy as np
 from radiofix.errors import InputError
 from radiofix.models.inference.card import Card
 from radiofix.models.readings import Readings
-from radiofix.types.binning import is_heard
 from radiofix.types.scans import MAX_NAME_CHARS, anchor_id
+from radiofix.types.signals.binning import is_heard
 
 MAX_SPELLING_CHARS = 1_000_000  # remembered in all; passing phones bring an endless supply of unknown ids
 UNKNOWN = -1

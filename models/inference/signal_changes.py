@@ -27,7 +27,7 @@ Heard = dict[int, float | None]  # dBm by an anchor's key
 _LINK = struct.Struct(f"<I{REMEMBERED}sBfee")
 
 
-class Changes(Struct, gc=False):
+class SignalChanges(Struct, gc=False):
     novelty: int  # for each reading: 0 if its value was seen lately, 1 if one within a dB was, and 2 otherwise
     changed: int  # the readings that this is over
     shift: float  # the squares of the anchors' shifts, in deviations; each is 1 on average while the device stands
@@ -59,7 +59,7 @@ def watch(heard: Heard, before: bytes = b"") -> bytes:
     return b"".join([_LINK.pack(key, latest.get(key, b""), 0, 0, 0, 0) for _, key in loudest[:WATCHED]])
 
 
-def compare(links: bytes, heard: Heard) -> tuple[Changes, bytes]:
+def compare(links: bytes, heard: Heard) -> tuple[SignalChanges, bytes]:
     """How the scan differs from the ones before it, and the links with that scan taken in."""
     room = WATCHED * _LINK.size - len(links)
     if room and (others := heard.keys() - {link[0] for link in _LINK.iter_unpack(links)}):
@@ -84,4 +84,4 @@ def compare(links: bytes, heard: Heard) -> tuple[Changes, bytes]:
             mean_db += departure_db / count
             variance_db2 += (departure_db * (loss_db - mean_db) - variance_db2) / count
         after.append(pack(key, values, count, mean_db, variance_db2, shift))
-    return Changes(novelty, changed, shifts * (2 / SMOOTHING - 1), followed), b"".join(after)
+    return SignalChanges(novelty, changed, shifts * (2 / SMOOTHING - 1), followed), b"".join(after)

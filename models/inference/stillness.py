@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from radiofix.models.inference.estimates import Estimates
-from radiofix.models.inference.signal_changes import Changes, by_key, compare, watch
+from radiofix.models.inference.signal_changes import SignalChanges, by_key, compare, watch
 from radiofix.models.tracks import Tracks
 
 STATE_FORMAT = b"\x01"  # the first byte of a state; the state is a cache, so one of another format starts afresh
@@ -45,7 +45,7 @@ class Estimate(msgspec.Struct, gc=False):
     places: dict[int, float]  # the likeliest, with their probabilities
 
 
-class Stay(msgspec.Struct, array_like=True, gc=False):
+class Standstill(msgspec.Struct, array_like=True, gc=False):
     """The scans since the device was last seen to move."""
 
     since_s: float
@@ -66,7 +66,7 @@ class Stay(msgspec.Struct, array_like=True, gc=False):
     drifted_s: float = 0.0  # how far into the stay its estimates last drifted
 
 
-_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Stay).decode
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Standstill).decode
 
 
 def steadied(
@@ -111,10 +111,10 @@ def steadied_tracks(estimates: Estimates, tracks: Tracks) -> Estimates:
     return Estimates.join(parts)
 
 
-def step(stay: Stay | None, time_s: float, rssi: Mapping[str, float | None], estimate: Estimate) -> Stay:
+def step(stay: Standstill | None, time_s: float, rssi: Mapping[str, float | None], estimate: Estimate) -> Standstill:
     """The stay after one more scan. While its `moving` is False, its `shown_m` is the device's position."""
     heard, at_m, time_s = by_key(rssi), estimate.xyz_m, round(float(time_s), 3)  # files keep milliseconds
-    stay = stay or Stay(time_s, None, b"", at_m, at_m, at_m)
+    stay = stay or Standstill(time_s, None, b"", at_m, at_m, at_m)
     changes, stay.links = compare(stay.links, heard)
     distance_m = math.dist(at_m, stay.mean_m) if stay.scans else 0.0
     doubt = next((1 - estimate.places.get(place, 0) / share for place, share in stay.places.items()), 0.0)
@@ -125,7 +125,7 @@ def step(stay: Stay | None, time_s: float, rssi: Mapping[str, float | None], est
 
     walking = stay.moving is not False and drift > WALKING_DRIFT and stay.repeating < REPEATING / 4
     if stay.alarm > ALARM or walking or drift > GROSS_DRIFT or distance > JUMP:
-        return Stay(time_s, True, watch(heard, stay.links), at_m, at_m, at_m)
+        return Standstill(time_s, True, watch(heard, stay.links), at_m, at_m, at_m)
     if stay.moving is not False and _has_stopped(stay, time_s - stay.since_s, drift):
         stay.moving, stay.shown_m = False, stay.recent_m
     if math.dist(stay.shown_m, stay.mean_m) > DEAD_BAND * stay.radius_m:
@@ -133,7 +133,7 @@ def step(stay: Stay | None, time_s: float, rssi: Mapping[str, float | None], est
     return stay
 
 
-def _average(stay: Stay, estimate: Estimate, distance_m: float) -> None:
+def _average(stay: Standstill, estimate: Estimate, distance_m: float) -> None:
     stay.scans += 1
     stay.weight += min(stay.scans, FULL_WINDOW)
     share = min(stay.scans, FULL_WINDOW) / stay.weight
@@ -148,7 +148,7 @@ def _average(stay: Stay, estimate: Estimate, distance_m: float) -> None:
         stay.places = {place: places[place] for place in nlargest(PLACES_KEPT, places, places.__getitem__)}
 
 
-def _weigh(stay: Stay, changes: Changes, farness: float, doubt: float) -> None:
+def _weigh(stay: Standstill, changes: SignalChanges, farness: float, doubt: float) -> None:
     """Adds this scan's evidence of movement to the alarm, as in a cumulative sum test."""
     evidence = (
         SHIFT_WEIGHT * (changes.shift - SHIFT_ALLOWED * changes.followed)
@@ -167,7 +167,7 @@ def _weigh(stay: Stay, changes: Changes, farness: float, doubt: float) -> None:
     stay.repeating = min(2 * REPEATING, max(0.0, stay.repeating + shortfall))
 
 
-def _has_stopped(stay: Stay, stood_s: float, drift: float) -> bool:
+def _has_stopped(stay: Standstill, stood_s: float, drift: float) -> bool:
     if drift >= SLOW_DRIFT:
         stay.drifted_s = stood_s
     quickly = stay.repeating > REPEATING and stood_s >= QUICK_S and drift < QUICK_DRIFT

@@ -21,7 +21,7 @@ from radiofix.models.training.loop import TrainingData
 from radiofix.models.training.network import MIN_HISTORY_S
 from radiofix.models.training.options import Amount, MethodOptions, Positive, Share
 from radiofix.progress import progress
-from radiofix.types.binning import is_heard
+from radiofix.types.signals.binning import is_heard
 
 PAPER: dict[str, object] = {}
 FOLDS, TRIAL_SCANS = 8, 5_000  # trial maps each leave out one fold, until about this many scans have been left out

@@ -12,9 +12,9 @@ from radiofix.errors import ApiError, InputError, NotFoundError
 from radiofix.serving.champions import Champions
 from radiofix.serving.http.sessions import session_token
 from radiofix.settings import Settings
+from radiofix.store.access.tokens import Grant, Role, digest, find_grant
 from radiofix.store.sites import Site, require_site
-from radiofix.store.tags import enrolled_tags
-from radiofix.store.tokens import Grant, Role, digest, find_grant
+from radiofix.store.surveys.tags import enrolled_tags
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")

@@ -13,8 +13,8 @@ from radiofix.serving.http.bodies import MAX_BODY_BYTES, decode_json, read_body
 from radiofix.serving.http.sessions import cookie_authorization
 from radiofix.serving.state import Worker
 from radiofix.settings import Settings
+from radiofix.store.access.tokens import Grant, Role
 from radiofix.store.sites import Site
-from radiofix.store.tokens import Grant, Role
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

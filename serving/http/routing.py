@@ -13,7 +13,7 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import ParameterKwarg, PathParameter, QueryParameter
 
 from radiofix.errors import ApiError
-from radiofix.store.tokens import Role
+from radiofix.store.access.tokens import Role
 
 JSON = "application/json"
 PREFIX = "/v1/sites/{site}/"

@@ -10,8 +10,8 @@ from cryptography.fernet import Fernet
 
 from radiofix.db.connections import Database
 from radiofix.errors import ApiError
-from radiofix.store.sessions import add_session, find_session
-from radiofix.store.sign_in_links import add_link, use_link
+from radiofix.store.access.sessions import add_session, find_session
+from radiofix.store.access.sign_in_links import add_link, use_link
 
 CONSOLE_HEADER = b"x-radiofix-console"  # another site's page cannot send it, since the API grants no CORS
 LINK_S = 600.0

@@ -19,7 +19,7 @@ _encoder = msgspec.json.Encoder()
 _LINE_BREAKS = re.compile("\x85|\u2028|\u2029".encode())  # JSON leaves them bare, and httpx splits lines at them
 
 
-class Event(NamedTuple):
+class StreamEvent(NamedTuple):
     data: object = None
     name: str | None = None  # a listener for one name never gets the others
     id: int | None = None  # from which a reader that reconnects goes on
@@ -36,7 +36,7 @@ class Event(NamedTuple):
         return b"".join(lines) + b"\n"
 
 
-def event_stream(request: ApiRequest, batches: AsyncIterator[Sequence[Event]]) -> Stream:
+def event_stream(request: ApiRequest, batches: AsyncIterator[Sequence[StreamEvent]]) -> Stream:
     """An empty batch is sent as a comment, which keeps proxies patient."""
 
     async def chunks() -> AsyncIterator[bytes]:

@@ -8,7 +8,7 @@ from functools import cache
 import msgspec
 
 from radiofix.errors import RefusedError
-from radiofix.types.jobs import Setting
+from radiofix.types.upkeep.jobs import Setting
 
 _asking = threading.Lock()
 

@@ -21,14 +21,14 @@ from radiofix.serving.integrations import home_assistant as topics
 from radiofix.serving.live.presence import present_zones
 from radiofix.serving.monitoring import log
 from radiofix.serving.positioning.join import ReadingsJob
-from radiofix.store.links import RENEW_S, forget_link, note_link
-from radiofix.store.outbox import MQTT, mark_delivered, waiting_messages
+from radiofix.store.messages.mqtt_links import RENEW_S, forget_link, note_link
+from radiofix.store.messages.outbox import MQTT, mark_delivered, waiting_messages
 from radiofix.store.sites import Site
-from radiofix.store.tags import Sighting, to_readings
+from radiofix.store.surveys.tags import Sighting, to_readings
 from radiofix.store.whereabouts.finding import all_devices
-from radiofix.types.brokers import Link, parse_broker
-from radiofix.types.devices import Device
+from radiofix.types.brokers import BrokerLink, parse_broker
 from radiofix.types.scans import MAX_READINGS, Name
+from radiofix.types.whereabouts.devices import Device
 
 ESPRESENSE = "espresense/devices/+/+"  # the tag's id, then the node's
 MAX_PAYLOAD_BYTES = 4096  # a node's message has about 200
@@ -37,7 +37,7 @@ LONGEST_RECONNECT_S = 10
 LOGIN_REFUSALS = ("Not authorized", "Bad user name or password")  # paho's words
 
 
-class Report(msgspec.Struct):
+class NodeMessage(msgspec.Struct):
     """All that is read of a node's message. The rest may hold a phone's secret key."""
 
     rssi: float
@@ -57,7 +57,7 @@ class Bridge:
         self._repeat_at, self._announce = 0.0, True
         broker, client = parse_broker(site.mqtt), Client(CallbackAPIVersion.VERSION2)
         self._name = f"The MQTT broker {broker.host}:{broker.port}"
-        self._link = Link("connecting", f"{self._name} has yet to answer.", time.time())
+        self._link = BrokerLink("connecting", f"{self._name} has yet to answer.", time.time())
         self._noted, self._noted_at = self._link, -RENEW_S
         if broker.user:
             client.username_pw_set(broker.user, broker.password)
@@ -114,7 +114,7 @@ class Bridge:
 
     def _set_link(self, state: Literal["connected", "failed"], predicate: str) -> None:
         if (text := f"{self._name} {predicate}") != self._link.text:
-            self._link = Link(state, text, time.time())
+            self._link = BrokerLink(state, text, time.time())
             if state == "failed":
                 log.warning("%s", text, extra={"fields": {"site": self._site.name}})
 
@@ -129,7 +129,7 @@ class Bridge:
         elif not message.retain:  # a retained reading is of unknown age
             with suppress(ValueError, RecursionError):  # some messages have a distance and no RSSI
                 tag, node = msgspec.convert([part.strip() for part in message.topic.split("/")[2:]], tuple[Name, Name])
-                report = msgspec.json.decode(message.payload, type=Report)
+                report = msgspec.json.decode(message.payload, type=NodeMessage)
                 self._heard.append(Sighting(node, tag, report.rssi, time.time(), address=report.mac))
 
     def _store_readings(self) -> None:

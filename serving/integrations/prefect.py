@@ -10,7 +10,7 @@ from radiofix.runtime.frameworks import running_prefect
 from radiofix.scheduler.client import PrefectApi
 from radiofix.scheduler.runs import SiteRuns
 from radiofix.settings import Settings
-from radiofix.types.jobs import Job, Order, Schedule
+from radiofix.types.upkeep.jobs import Job, Order, Schedule
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,7 @@ from radiofix.client.pinning import new_code
 from radiofix.db.connections import opened
 from radiofix.serving.launch.servers import announced_url
 from radiofix.settings import Settings
-from radiofix.store.collectors import add_invitation
+from radiofix.store.access.collectors import add_invitation
 from radiofix.types.scans import usable_name
 
 

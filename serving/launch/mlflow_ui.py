@@ -12,7 +12,7 @@ from functools import cache
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from radiofix.runtime.framework_databases import mlflow_uri
+from radiofix.db.framework_databases import mlflow_uri
 from radiofix.runtime.frameworks import USER, artifacts_folder, open_mlflow, password
 from radiofix.settings import Settings
 

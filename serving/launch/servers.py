@@ -7,8 +7,8 @@ import tempfile
 from ipaddress import ip_address
 from pathlib import Path
 
+from radiofix.db.framework_databases import prefect_database
 from radiofix.errors import InputError
-from radiofix.runtime.framework_databases import prefect_database
 from radiofix.runtime.frameworks import prefect_environment
 from radiofix.runtime.ports import claim_port
 from radiofix.runtime.processes import LOOPBACK, Server, uvicorn_arguments

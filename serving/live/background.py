@@ -14,7 +14,7 @@ from radiofix.serving.live.presence import follow_devices
 from radiofix.serving.monitoring import log
 from radiofix.serving.positioning.join import ReadingsJob
 from radiofix.settings import Settings
-from radiofix.store.outbox import ZONE_WEBHOOK
+from radiofix.store.messages.outbox import ZONE_WEBHOOK
 from radiofix.store.sites import all_sites, find_site
 from radiofix.types.sites import Site
 

@@ -19,7 +19,7 @@ MAX_NAMES = 5_000  # of one site; past that, reading all its devices is as quick
 _decode = msgspec.msgpack.Decoder(dict[str, set[str] | None]).decode
 
 
-class Changes:
+class MovedDevices:
     """Without Valkey, any device may have moved at any time."""
 
     def announce(self, devices: Iterable[tuple[str, str]]) -> None:
@@ -33,7 +33,7 @@ class Changes:
         pass
 
 
-class ValkeyChanges(Changes):
+class ValkeyMovedDevices(MovedDevices):
     def __init__(self, url: str) -> None:
         import redis
 

@@ -5,17 +5,17 @@ import time
 import msgspec
 
 from radiofix.db.connections import Database
-from radiofix.serving.live.changes import Changes
+from radiofix.serving.live.changes import MovedDevices
 from radiofix.store.live.devices import aged
 from radiofix.store.whereabouts.finding import DeviceRow, device_rows, to_devices
-from radiofix.types.devices import Device
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.devices import Device
 
 TRUST_S = 10.0  # hints for this long; then all is read, which finds erased devices and those of a replica that died
 
 
 class LatestPositions:
-    def __init__(self, changes: Changes) -> None:
+    def __init__(self, changes: MovedDevices) -> None:
         self._changes, self._trusted_until_s = changes, 0.0
         self._settings: object = None  # those of the site that the devices depend on
         self._devices: dict[str, tuple[DeviceRow, Device]] = {}

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from radiofix.db.connections import Database, transaction
 from radiofix.serving.positioning.clocks import DOUBT_S
 from radiofix.serving.positioning.join import SETTLE_S, joined_until_s
-from radiofix.store.live.devices import Device, read_devices
+from radiofix.store.live.devices import DeviceState, read_devices
 from radiofix.store.live.events import add_events, shift_events
 from radiofix.store.live.packing import unpack_position
 from radiofix.store.live.scans import ScanRow, scans_between, scans_by_seq
 from radiofix.store.whereabouts.presence import Followed, devices_to_follow, read_followed, save_followed
 from radiofix.store.whereabouts.timelines import add_ended, reopen_stays, shift_timelines
-from radiofix.types.presence import Arrival, Changes, Event, Presence
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.presence import Arrival, Event, Presence, PresenceChanges
 
 DEVICES_AT_ONCE, TURN_S = 100, 0.02  # the most that one transaction takes, so that the API never waits long to write
 _FOLLOWERS = ""  # no device's name. They all lock it, so that one at a time numbers events and zones.
@@ -70,8 +70,8 @@ class _Follower:
         save_followed(self.database, site, after)
         return count
 
-    def _follow(self, name: str, device: Device, followed: Followed) -> Followed:
-        site, presence, changes = self.site, followed.presence, Changes([], [])
+    def _follow(self, name: str, device: DeviceState, followed: Followed) -> Followed:
+        site, presence, changes = self.site, followed.presence, PresenceChanges([], [])
         self._correct_times(name, presence)
         if site.has_events and not presence.announced and presence.present:  # events have just been switched on
             changes.events.extend(Event("enter", stay.zone, stay.since_s, 0.0) for stay in presence.stays)
@@ -90,7 +90,7 @@ class _Follower:
             add_events(self.database, site, name, changes.events, last_in)
         return Followed(device.seq if is_whole else 0, silent or was_silent, presence)
 
-    def _see_scans(self, name: str, device: Device, presence: Presence, changes: Changes) -> bool:
+    def _see_scans(self, name: str, device: DeviceState, presence: Presence, changes: PresenceChanges) -> bool:
         """False if the newest must wait, since other receivers may yet add to them. A late scan changes nothing."""
         site, now_s = self.site, self.now_s
         since_s = max(math.nextafter(presence.time_s, math.inf), presence.seen_s - site.stale_after_s)

@@ -20,7 +20,7 @@ from radiofix.serving.positioning.place import ModelOf, Stored, reach_s
 from radiofix.serving.positioning.record import Recorder
 from radiofix.store.archive.compaction import bring_back
 from radiofix.store.live import scans
-from radiofix.store.live.devices import Device, DeviceKey, read_devices, save_devices
+from radiofix.store.live.devices import DeviceKey, DeviceState, read_devices, save_devices
 from radiofix.store.live.packing import pack_scan, pack_truth
 from radiofix.store.live.readings import (
     NewReading,
@@ -32,8 +32,8 @@ from radiofix.store.live.readings import (
     site_receivers,
 )
 from radiofix.store.live.rows import ReadingRow
-from radiofix.types.binning import DEFAULT_BIN_S, bin_start_s, medians
 from radiofix.types.scans import Reading, ReadingsReply, Scan, anchor_id, unix_seconds
+from radiofix.types.signals.binning import DEFAULT_BIN_S, bin_start_s, medians
 
 # Receivers upload each second, each at its own moment, so a device's newest scans hold only some of them. Its latest
 # position is the newest that has this share of the receivers of the fullest scan in the last few seconds.
@@ -162,7 +162,7 @@ class _Tag:
             self._join_bin(start_s)
         return self._affected(sorted(starts_s))
 
-    def with_latest(self, device: Device) -> Device:
+    def with_latest(self, device: DeviceState) -> DeviceState:
         """Its scans are now no one token's own."""
         device = device._replace(received_s=self.received_s, sender=None)
         if not (newest := scans.recent_scans(self.database, *self.key, 1, self.received_s + 2 * SLACK_S)):

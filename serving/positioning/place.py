@@ -18,7 +18,7 @@ from radiofix.serving.champions import Champion
 from radiofix.serving.positioning.row_cache import RowCache
 from radiofix.store.archive.compaction import bring_back
 from radiofix.store.live import scans as store
-from radiofix.store.live.devices import Device, DeviceKey
+from radiofix.store.live.devices import DeviceKey, DeviceState
 from radiofix.store.live.packing import pack_position
 from radiofix.store.live.rows import ScanRow
 from radiofix.store.live.scans import Window
@@ -50,7 +50,7 @@ class Placer:
     def __init__(self, database: Database) -> None:
         self.database, self.cache = database, RowCache()
 
-    def place(self, scans: list[Stored], model_of: ModelOf, devices: Mapping[DeviceKey, Device]) -> None:
+    def place(self, scans: list[Stored], model_of: ModelOf, devices: Mapping[DeviceKey, DeviceState]) -> None:
         """Fill in their positions, and store them."""
         by_model: dict[int, list[Stored]] = defaultdict(list)
         for scan in sorted(scans, key=lambda scan: (scan.time_s, scan.seq)):
@@ -84,7 +84,7 @@ class Placer:
         moved_m = rows[:, -2:].astype(float) if any(one.scan.moved_m for one in scans) else None
         return locator.estimate(rows[:, :-2], np.array(time_s), edges[:-1], edges[1:] - 1, moved_m)
 
-    def _find_windows(self, champion: Champion, scans: list[Stored], devices: Mapping[DeviceKey, Device]) -> None:
+    def _find_windows(self, champion: Champion, scans: list[Stored], devices: Mapping[DeviceKey, DeviceState]) -> None:
         back_s, keys = reach_s(champion), [window_key(champion, one) for one in scans]
         for one, key, window in zip(scans, keys, store.windows(self.database, keys), strict=True):
             one.window = window

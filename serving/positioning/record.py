@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from radiofix.db.connections import Database, transaction
 from radiofix.serving.champions import Champion, Champions
-from radiofix.serving.live.changes import Changes
+from radiofix.serving.live.changes import MovedDevices
 from radiofix.serving.positioning.clocks import (
     DEVICE_LAG_S,
     SLACK_S,
@@ -25,7 +25,7 @@ from radiofix.serving.positioning.clocks import (
 from radiofix.serving.positioning.place import ModelOf, Placer, Stored, reach_s, window_key
 from radiofix.store.archive.compaction import bring_back
 from radiofix.store.live import scans as store
-from radiofix.store.live.devices import Device, DeviceKey, read_devices, save_devices
+from radiofix.store.live.devices import DeviceKey, DeviceState, read_devices, save_devices
 from radiofix.store.live.packing import JSON_START, pack_scan, pack_truth, unpack_position
 from radiofix.store.live.scans import NewScan
 from radiofix.types.scans import DeviceScan, Position, ScansReply, unix_seconds
@@ -45,8 +45,8 @@ class ScansJob:
 class Recorder:
     """Owns one connection, and is called from one thread."""
 
-    def __init__(self, database: Database, champions: Champions, changes: Changes | None = None) -> None:
-        self.database, self.champions, self._changes = database, champions, changes or Changes()
+    def __init__(self, database: Database, champions: Champions, changes: MovedDevices | None = None) -> None:
+        self.database, self.champions, self._changes = database, champions, changes or MovedDevices()
         self.placer = Placer(database)
 
     def record(self, jobs: Sequence[ScansJob]) -> list[ScansReply]:
@@ -84,7 +84,7 @@ class Recorder:
         self._changes.announce(devices)
 
     def _timed(
-        self, jobs: Sequence[ScansJob], devices: dict[DeviceKey, Device]
+        self, jobs: Sequence[ScansJob], devices: dict[DeviceKey, DeviceState]
     ) -> tuple[list[list[Stored]], list[Stored]]:
         """Each job's scans with their times on the server's clock; and the stored scans that this has moved."""
         sent: list[list[Stored]] = []
@@ -110,13 +110,13 @@ class Recorder:
                                 one.time_s += shift.by_s
         return sent, moved
 
-    def _shift(self, key: DeviceKey, shift: Shift, devices: dict[DeviceKey, Device]) -> list[Stored]:
+    def _shift(self, key: DeviceKey, shift: Shift, devices: dict[DeviceKey, DeviceState]) -> list[Stored]:
         rows = store.shift_scans(self.database, *key, *shift)
         for latest in store.recent_scans(self.database, *key, 1):
             devices[key] = devices[key]._replace(seq=latest.seq, seen_s=latest.time_s)
         return [Stored.of(key[0], row) for row in rows[:RELOCATED]]
 
-    def _bring_back(self, sent: Iterable[Stored], devices: dict[DeviceKey, Device], model_of: ModelOf) -> None:
+    def _bring_back(self, sent: Iterable[Stored], devices: dict[DeviceKey, DeviceState], model_of: ModelOf) -> None:
         """A late or repeated scan is handled as any other, once the archived scans around it are in the database."""
         late_s: dict[DeviceKey, list[float]] = defaultdict(list)
         for one in sent:
@@ -128,7 +128,7 @@ class Recorder:
             bring_back(self.database, site, "scans", name, times_s, reach_s(model_of(site, name)))
 
     def _insert(
-        self, jobs: Sequence[ScansJob], sent: list[list[Stored]], devices: dict[DeviceKey, Device]
+        self, jobs: Sequence[ScansJob], sent: list[list[Stored]], devices: dict[DeviceKey, DeviceState]
     ) -> list[Stored]:
         """Gives the new scans, each with its `seq`. One whose id is already stored keeps 0."""
         flat = [
@@ -153,7 +153,7 @@ class Recorder:
         return [one for _, _, one in flat if one.seq]
 
     def _reply(
-        self, job: ScansJob, sent: list[Stored], devices: dict[DeviceKey, Device], model_of: ModelOf
+        self, job: ScansJob, sent: list[Stored], devices: dict[DeviceKey, DeviceState], model_of: ModelOf
     ) -> ScansReply:
         answers = []
         for scan, one in zip(job.scans, sent, strict=True):
@@ -194,14 +194,14 @@ class Recorder:
         return champion.locator.estimate(codes, np.zeros(1), zero, zero).positions()[0]
 
 
-def _with_scan(device: Device, scan: Stored, job: ScansJob) -> Device:
+def _with_scan(device: DeviceState, scan: Stored, job: ScansJob) -> DeviceState:
     """A late scan leaves the latest one in place, unless that one lies in the future: the server's clock went back."""
     is_latest = scan.time_s >= device.seen_s or device.seen_s > job.received_s + 60 * SLACK_S
     seq, seen_s = (scan.seq, scan.time_s) if is_latest else (device.seq, device.seen_s)
     sender_seq = device.sender_seq if job.sender == device.sender or not device.seq else scan.seq
-    return Device(seq, seen_s, job.received_s, device.clock, job.sender, sender_seq, None, device.archived_s)
+    return DeviceState(seq, seen_s, job.received_s, device.clock, job.sender, sender_seq, None, device.archived_s)
 
 
-def _own_from(device: Device, sender: str) -> int:
+def _own_from(device: DeviceState, sender: str) -> int:
     """The `seq` from which all the device's scans are this sender's; 0 if they always were."""
     return device.sender_seq if device.sender == sender else 1 << 62

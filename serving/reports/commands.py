@@ -13,9 +13,9 @@ from radiofix.settings import Settings
 from radiofix.store.files import replacing
 from radiofix.store.sites import load_site
 from radiofix.store.whereabouts.finding import named_device
-from radiofix.store.whereabouts.stays import Selection
-from radiofix.types.local_times import duration, local_time, parse_time, time_zone
-from radiofix.types.reports import Report
+from radiofix.store.whereabouts.stays import StayFilter
+from radiofix.types.whereabouts.local_times import duration, local_time, parse_time, time_zone
+from radiofix.types.whereabouts.reports import Report
 
 
 def report(
@@ -39,7 +39,7 @@ def report(
     found = load_site(settings, site)
     span_s = period(parse_time(since, local) if since else None, parse_time(until, local, True) if until else None)
     with opened(settings) as database:
-        selection = Selection(*span_s, device and named_device(database, found, device).device, zone, kind)
+        selection = StayFilter(*span_s, device and named_device(database, found, device).device, zone, kind)
         if out and out.suffix.lower() == ".csv":
             return _write(out, report_csv(database, found, selection, local, name), as_json)
         made = make_report(database, found, selection, local)

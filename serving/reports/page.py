@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 
 import jinja2
 
-from radiofix.types.local_times import duration, local_time
-from radiofix.types.reports import Report
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.local_times import duration, local_time
+from radiofix.types.whereabouts.reports import Report
 from radiofix.types.zones import Zone
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -20,7 +20,7 @@ MAX_ROWS = 1_000  # of a table; the page says how many more there are
 MAP_PX, CHART_PX = 880, (880, 160)
 
 
-class FloorMap(NamedTuple):
+class HeatMap(NamedTuple):
     """In pixels, with north up."""
 
     floor: int | None
@@ -70,7 +70,7 @@ def _curve(times_s: Sequence[float], values: Sequence[float]) -> str:
     return "".join(path) + f"V{height}Z"
 
 
-def _maps(report: Report, zones: Sequence[Zone]) -> Iterator[FloorMap]:
+def _maps(report: Report, zones: Sequence[Zone]) -> Iterator[HeatMap]:
     by_floor = defaultdict(list)
     for x, y, floor, seconds in report.heat.cells:
         by_floor[floor].append((x, y, seconds))
@@ -82,7 +82,7 @@ def _maps(report: Report, zones: Sequence[Zone]) -> Iterator[FloorMap]:
 
 def _map(
     floor: int | None, cells: list[tuple[float, float, float]], cell_m: float, most_s: float, zones: list[Zone]
-) -> FloorMap:
+) -> HeatMap:
     xs, ys = zip(*(cell[:2] for cell in cells), *(corner for zone in zones for corner in zone.outline), strict=True)
     left, top = min(xs) - cell_m, max(ys) + cell_m
     width_m, height_m = max(xs) + cell_m - left, top - min(ys) + cell_m
@@ -100,7 +100,7 @@ def _map(
         across, down = zip(*(px(*corner) for corner in zone.outline), strict=True)
         if max(across) - min(across) > 7 * len(zone.name) and max(down) - min(down) > 16:
             labels.append((zone.name, (min(across) + max(across)) / 2, min(down) + 13))
-    return FloorMap(
+    return HeatMap(
         floor,
         round(width_m * scale),
         round(height_m * scale),

@@ -13,11 +13,11 @@ from radiofix.errors import InputError
 from radiofix.serving.reports.sums import Sums
 from radiofix.store.whereabouts.details import NO_DETAILS, device_of, read_details
 from radiofix.store.whereabouts.finding import device_rows, to_devices
-from radiofix.store.whereabouts.stays import Selection
+from radiofix.store.whereabouts.stays import StayFilter
 from radiofix.store.whereabouts.timelines import DAY_S, devices_with_past, read_pasts, zone_names
-from radiofix.types.devices import Details, DeviceFilter
-from radiofix.types.reports import DeviceTime, Occupancy, Report, Unseen, ZoneTime
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.devices import Details, DeviceFilter
+from radiofix.types.whereabouts.reports import DeviceTime, Occupancy, Report, Unseen, ZoneTime
 
 HOUR_S, WEEK_S = 3_600, 7 * DAY_S
 STEPS_S = (10, 60, 300, 900, HOUR_S, 3 * HOUR_S, 6 * HOUR_S, DAY_S, WEEK_S)
@@ -34,7 +34,7 @@ def period(since_s: float | None, until_s: float | None) -> tuple[float, float]:
     return since_s, until_s
 
 
-def make_report(database: Database, site: Site, selection: Selection, zone: ZoneInfo) -> Report:
+def make_report(database: Database, site: Site, selection: StayFilter, zone: ZoneInfo) -> Report:
     since_s, until_s = selection.since_s, selection.until_s
     only = [device_of(database, site.name, selection.device)] if selection.device else None
     details, wanted = read_details(database, site.name, only), DeviceFilter(zone=selection.zone, type=selection.type)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from radiofix.store.whereabouts.timelines import SPANS, STAYS, Past, Timeline, span_record
-from radiofix.types.devices import is_same
-from radiofix.types.reports import Heat
+from radiofix.types.whereabouts.devices import is_same
+from radiofix.types.whereabouts.reports import Heat
 
 MAX_CELLS = 20_000
 _HALF = 1 << 31  # a cell's column and row share one 64-bit number, and are counted from here

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 from radiofix.db.connections import Database
 from radiofix.errors import RefusedError
 from radiofix.serving.reports.report import HOUR_S, make_report
-from radiofix.store.whereabouts.stays import Selection, find_stays
-from radiofix.types.local_times import local_time
-from radiofix.types.reports import Report
+from radiofix.store.whereabouts.stays import StayFilter, find_stays
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.local_times import local_time
+from radiofix.types.whereabouts.reports import Report
 
 MAX_STAYS = 250_000
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -21,7 +21,7 @@ TableName = Literal["zones", "occupancy", "devices", "unseen", "heat", "stays"]
 Table = tuple[list[str], Iterable[Sequence[object]]]
 
 
-def report_csv(database: Database, site: Site, selection: Selection, zone: ZoneInfo, name: TableName) -> bytes:
+def report_csv(database: Database, site: Site, selection: StayFilter, zone: ZoneInfo, name: TableName) -> bytes:
     if name == "stays":
         header, rows = _stays(database, site, selection, zone)
     else:
@@ -52,7 +52,7 @@ def _table(report: Report, name: TableName, zone: ZoneInfo) -> Table:
     return ["x", "y", "floor", "hours"], ((*cell, _hours(seconds)) for *cell, seconds in report.heat.cells)
 
 
-def _stays(database: Database, site: Site, selection: Selection, zone: ZoneInfo) -> Table:
+def _stays(database: Database, site: Site, selection: StayFilter, zone: ZoneInfo) -> Table:
     stays, more = find_stays(database, site.name, selection, MAX_STAYS)
     if more:
         raise RefusedError(f"That is over {MAX_STAYS:,} stays. Choose a shorter period, or one type, zone or device.")

@@ -4,8 +4,8 @@ from litestar.params import FromPath, JSONBody
 
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import ADMINS, READERS, Route
-from radiofix.store.anchor_positions import place_anchors, unplace_anchors
-from radiofix.store.ladder import anchors_overview
+from radiofix.store.surveys.anchor_positions import place_anchors, unplace_anchors
+from radiofix.store.surveys.ladder import anchors_overview
 from radiofix.types.anchors import AnchorsReply, AnchorsRequest
 
 

@@ -8,9 +8,9 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import SENDERS, Route
 from radiofix.serving.routes.positions import check_anchor_names
-from radiofix.store.collectors import record_heartbeat, redeem, site_orders
+from radiofix.store.access.collectors import record_heartbeat, redeem, site_orders
 from radiofix.store.live.readings import count_readings
-from radiofix.store.visits import store_visit, withdraw_visit
+from radiofix.store.surveys.visits import store_visit, withdraw_visit
 from radiofix.types.collectors import EnrolReply, EnrolRequest, HeardReply, Heartbeat, OrdersReply
 from radiofix.types.scans import Time, unix_seconds
 from radiofix.types.visits import MAX_VISIT_S, Visit, VisitReply

@@ -21,7 +21,8 @@ from radiofix.store.live.history import Replay, past_positions, sample_history
 from radiofix.store.live.retention import Record, Removed, erase_device, export_device
 from radiofix.store.whereabouts.details import change_details
 from radiofix.store.whereabouts.finding import find_device, find_devices
-from radiofix.types.devices import (
+from radiofix.types.scans import LATEST_TIME_S, HistoryReply, Name, Time, add_degrees, unix_seconds
+from radiofix.types.whereabouts.devices import (
     MAX_LABELS,
     DetailsChange,
     Device,
@@ -30,7 +31,6 @@ from radiofix.types.devices import (
     Status,
     feature_collection,
 )
-from radiofix.types.scans import LATEST_TIME_S, HistoryReply, Name, Time, add_degrees, unix_seconds
 
 GEOJSON = "application/geo+json"
 Labels = Annotated[list[Name], Meta(max_length=MAX_LABELS)]

@@ -12,15 +12,15 @@ from radiofix.db.connections import Database
 from radiofix.serving.http.cursors import RowId, from_cursor, to_cursor
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import READERS, Limit, Route
-from radiofix.serving.http.streams import EVENTS, Event, event_stream
+from radiofix.serving.http.streams import EVENTS, StreamEvent, event_stream
 from radiofix.serving.routes.devices import Floor, Labels
 from radiofix.serving.state import STREAM_POLL_S
 from radiofix.store.live.events import PAGE, events_after, last_event
 from radiofix.store.whereabouts.finding import device_rows, to_devices
-from radiofix.types.devices import Device, DeviceFilter, Gone, Status, is_same
-from radiofix.types.events import ZONE_KINDS, EventKind, EventsReply, ZoneEvent
 from radiofix.types.scans import Name
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.devices import Device, DeviceFilter, Gone, Status, is_same
+from radiofix.types.whereabouts.events import ZONE_KINDS, EventKind, EventsReply, ZoneEvent
 
 
 async def events(
@@ -56,28 +56,28 @@ async def stream(
 
 async def _changes(
     request: ApiRequest, after: int, pulse: bool, wanted: DeviceFilter | None
-) -> AsyncIterator[list[Event]]:
+) -> AsyncIterator[list[StreamEvent]]:
     """With `pulse` or a filter, it says which devices are gone. A pulse shows a browser that the stream is alive."""
     worker = request.worker
     before: dict[str, Device] = {}
     shown: set[str] = set()
-    yield [Event(id=after)]
+    yield [StreamEvent(id=after)]
     while True:
         site = await worker.access.site(request.site.name)
         while site.has_events and (new := await worker.read(events_after, site.name, after)):
             after = new[-1].id
             if wanted:
                 new = await worker.read(_wanted_events, site, wanted, new)
-            yield [Event(event, event.event, event.id) for event in new]
+            yield [StreamEvent(event, event.event, event.id) for event in new]
         latest = {device.device: device for device in await worker.snapshot(site)}
         changed = [device for name, device in latest.items() if before.get(name) is not device]
         passed = {device.device: device for device in changed if not wanted or wanted.passes(device)}
         gone = (shown - latest.keys()) | (shown & {device.device for device in changed}) - passed.keys()
-        batch = [Event(device) for device in passed.values()]
+        batch = [StreamEvent(device) for device in passed.values()]
         if pulse or wanted:
-            batch += [Event(Gone(name), "gone") for name in sorted(gone)]
+            batch += [StreamEvent(Gone(name), "gone") for name in sorted(gone)]
         if pulse:
-            batch.append(Event({"time": time.time()}, "pulse"))
+            batch.append(StreamEvent({"time": time.time()}, "pulse"))
         yield batch
         before, shown = latest, (shown - gone) | passed.keys()
         await asyncio.sleep(STREAM_POLL_S)

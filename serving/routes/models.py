@@ -19,8 +19,9 @@ from radiofix.serving.integrations.prefect import Jobs, prefect_address
 from radiofix.store.evidence import Checkup, Comparison, dataset_hash, load_evidence
 from radiofix.store.files import files_under, replacing
 from radiofix.store.journal import Decision, load_journal
-from radiofix.types.jobs import UPLOAD_ID, Job, Order, Schedule, Setting, UploadOrder, VersionNumber, uploads_folder
+from radiofix.store.surveys.survey_files import uploads_folder
 from radiofix.types.sites import Canary
+from radiofix.types.upkeep.jobs import UPLOAD_ID, Job, Order, Schedule, Setting, UploadOrder, VersionNumber
 
 MAX_FILE_NAME_BYTES = 200
 PastTime = Annotated[float, Meta(ge=1, le=1e10)]

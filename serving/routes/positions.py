@@ -15,9 +15,7 @@ from radiofix.serving.http.routing import JSON, READERS, SENDERS, Route
 from radiofix.serving.positioning.join import ReadingsJob
 from radiofix.serving.positioning.locating.column_tracks import ColumnTracks
 from radiofix.serving.positioning.record import ScansJob
-from radiofix.store.tokens import Role
-from radiofix.types.devices import name_tags
-from radiofix.types.jobs import VersionNumber
+from radiofix.store.access.tokens import Role
 from radiofix.types.scans import (
     MAX_NAME_CHARS,
     DeviceScan,
@@ -36,7 +34,9 @@ from radiofix.types.scans import (
     anchor_id,
     unix_seconds,
 )
-from radiofix.types.track_columns import COLUMNS_MEDIA, TrackColumns
+from radiofix.types.signals.track_columns import COLUMNS_MEDIA, TrackColumns
+from radiofix.types.upkeep.jobs import VersionNumber
+from radiofix.types.whereabouts.devices import name_tags
 
 LOADING = "The server is still loading its models. Send the request again in a second."
 _COLUMNS_MEDIA = COLUMNS_MEDIA.encode()

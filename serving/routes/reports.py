@@ -13,11 +13,11 @@ from radiofix.serving.http.routing import READERS, Limit, Route
 from radiofix.serving.reports.page import POLICY, report_html
 from radiofix.serving.reports.report import make_report, period
 from radiofix.serving.reports.tables import TableName, report_csv
-from radiofix.store.whereabouts.stays import Selection, StayKey, find_stays
-from radiofix.types.events import StaysReply
-from radiofix.types.local_times import time_zone
-from radiofix.types.reports import Report
+from radiofix.store.whereabouts.stays import StayFilter, StayKey, find_stays
 from radiofix.types.scans import LATEST_TIME_S, Name, Time, unix_seconds
+from radiofix.types.whereabouts.events import StaysReply
+from radiofix.types.whereabouts.local_times import time_zone
+from radiofix.types.whereabouts.reports import Report
 
 
 async def stays(
@@ -31,7 +31,7 @@ async def stays(
     cursor: FromQuery[str | None] = None,
 ) -> StaysReply:
     """The stays that overlap a period, in the order in which they ended. Those that go on come last, with no end."""
-    selection = Selection(unix_seconds(since), unix_seconds(until), device, zone, type)
+    selection = StayFilter(unix_seconds(since), unix_seconds(until), device, zone, type)
     if selection.since_s >= selection.until_s:
         raise InputError("`since` must be before `until`.")
     found, last = await request.worker.read_apart(
@@ -53,7 +53,7 @@ async def report(
 ) -> Response[Report]:
     """Where devices spent their time, by default in the last week: as JSON, as a page, or one table as CSV."""
     span_s = period(*(None if moment is None else unix_seconds(moment) for moment in (since, until)))
-    site, selection, local = request.site, Selection(*span_s, device, zone, type), time_zone(timezone)
+    site, selection, local = request.site, StayFilter(*span_s, device, zone, type), time_zone(timezone)
     if format == "csv":
         content = await request.worker.read_apart(report_csv, site, selection, local, table)
         return _download(content, "text/csv", f"{site.name}-{table}.csv")

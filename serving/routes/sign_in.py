@@ -26,8 +26,8 @@ from radiofix.serving.http.sessions import (
     start_session,
 )
 from radiofix.serving.integrations.prefect import tool_addresses
-from radiofix.store.sessions import remove_session
-from radiofix.store.tokens import Grant
+from radiofix.store.access.sessions import remove_session
+from radiofix.store.access.tokens import Grant
 
 Secret = Annotated[str, Meta(pattern=r"^[!-~]{1,500}$")]
 
@@ -54,7 +54,7 @@ class LinkRequest(Struct, forbid_unknown_fields=True):
     url: Annotated[str, Meta(pattern=r"^https?://[!-~]{1,300}$")]  # the console's address, as the other browser has it
 
 
-class Link(Struct):
+class SignInLink(Struct):
     url: str
     qr: str  # the same as a QR code, in a data URL
     expires: float
@@ -85,13 +85,13 @@ async def sign_out(request: ApiRequest) -> Response[SignedOut]:
     return Response(SignedOut(), headers=set_cookie(None, request.scope["scheme"], request.raw_headers))
 
 
-async def link(request: ApiRequest, data: JSONBody[LinkRequest]) -> Link:
+async def link(request: ApiRequest, data: JSONBody[LinkRequest]) -> SignInLink:
     """A link that signs one other browser in with the caller's token: once, and within ten minutes."""
     token = await request.worker.access.token(request.authorization)
     base, _, page = data.url.partition("#")
     # A fragment is never sent to a server, so the code reaches no log.
     url = f"{base}#{page}?code={await request.worker.write(issue_link, token)}"
-    return Link(url, segno.make(url, micro=False).svg_data_uri(scale=5, light="white"), time.time() + LINK_S)
+    return SignInLink(url, segno.make(url, micro=False).svg_data_uri(scale=5, light="white"), time.time() + LINK_S)
 
 
 async def traffic(request: ApiRequest) -> monitoring.Traffic:

@@ -15,16 +15,16 @@ from radiofix.serving.http.cursors import from_cursor, to_cursor
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import ADMINS, READERS, Limit, Route
 from radiofix.serving.launch.invitations import Invitation, issue_invitation
-from radiofix.serving.routes.coverage import Suggestion, suggest
-from radiofix.serving.routes.data_docs import data_docs_page
-from radiofix.store import collectors as fleet
-from radiofix.store.collectors import CollectorStatus
+from radiofix.serving.surveys.coverage import Suggestion, suggest
+from radiofix.serving.surveys.data_docs import data_docs_page
+from radiofix.store.access import collectors as fleet
+from radiofix.store.access.collectors import CollectorStatus
 from radiofix.store.evidence import Checkup, Comparison, SurveyMap, load_evidence
-from radiofix.store.links import mqtt_link
+from radiofix.store.messages.mqtt_links import mqtt_link
 from radiofix.store.sites import change_site
-from radiofix.store.tags import enrol_tag, enrolled_tags, remove_tag, tags_heard
-from radiofix.store.visits import site_visits, store_tapped_visit, waiting_visits
-from radiofix.types.brokers import Link
+from radiofix.store.surveys.tags import enrol_tag, enrolled_tags, remove_tag, tags_heard
+from radiofix.store.surveys.visits import site_visits, store_tapped_visit, waiting_visits
+from radiofix.types.brokers import BrokerLink
 from radiofix.types.scans import Name
 from radiofix.types.sites import Site
 from radiofix.types.visits import Visit, VisitReply, Waypoint
@@ -34,7 +34,7 @@ class CollectorsReply(Struct):
     collectors: list[CollectorStatus]
     tags: dict[str, str]  # what fixed collectors listen for: an address or beacon id, to its device
     tags_heard: dict[str, float | None]  # when each of those was last heard, if ever
-    mqtt: Link | None  # null for a site without a broker
+    mqtt: BrokerLink | None  # null for a site without a broker
 
 
 class InviteRequest(Struct, forbid_unknown_fields=True):

@@ -21,7 +21,7 @@ from radiofix.serving.launch.certificates import certificate_files
 from radiofix.serving.state import Worker
 from radiofix.settings import Settings
 from radiofix.simulation.bluez import StandInBlueZ
-from radiofix.store.collectors import add_invitation
+from radiofix.store.access.collectors import add_invitation
 from radiofix.store.live.scans import scans_between
 from radiofix.store.sites import Site, create_site
 

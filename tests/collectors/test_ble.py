@@ -8,7 +8,7 @@ import pytest
 from bleak import AdvertisementData, BLEDevice
 
 from radiofix.collectors import radios as radio
-from radiofix.collectors.radios import Heard, ble
+from radiofix.collectors.radios import HeardAdvert, ble
 from radiofix.collectors.radios.ble import Bluetooth
 from radiofix.collectors.scanning import ScanMaker, TimedScan
 from radiofix.simulation.bluez import Advert
@@ -49,7 +49,7 @@ def test_every_advert_is_a_reading_from_one_active_scanner(bluez, hear):
 
 
 def test_a_repeated_cached_value_counts_through_the_median_of_its_bin():
-    events = [Heard(10 + n / 10, BEACON, rssi) for n, rssi in enumerate([-60, -90, -61, -61, -62])]
+    events = [HeardAdvert(10 + n / 10, BEACON, rssi) for n, rssi in enumerate([-60, -90, -61, -61, -62])]
     maker = ScanMaker(1.0)
     assert maker.feed(events, 10.9) == []
     assert maker.feed([], 11.0) == [TimedScan(10.0, {BEACON: -61})]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from radiofix.collectors.doctor import _check_readings
-from radiofix.collectors.radios import Heard, Sweep
+from radiofix.collectors.radios import HeardAdvert, Sweep
 from radiofix.collectors.radios.recordings import read_recording
 from radiofix.collectors.survey.discovery import Discovery
 from radiofix.collectors.survey.places import parse_places
@@ -96,8 +96,8 @@ def test_visits_made_out_of_range_are_sent_later_and_an_undone_one_never(command
 
 
 def test_a_survey_keeps_the_steady_and_leaves_out_passers_by():
-    events = [Heard(second, "beacon", -70) for second in range(0, 30, 3)]
-    events += [Heard(10 + tenth / 10, "watch", -50) for tenth in range(100)] + [Heard(5, "known", -95)]
+    events = [HeardAdvert(second, "beacon", -70) for second in range(0, 30, 3)]
+    events += [HeardAdvert(10 + tenth / 10, "watch", -50) for tenth in range(100)] + [HeardAdvert(5, "known", -95)]
     events += [
         Sweep(second, {"ap": -60, "mine": -30, **({"hotspot": -55} if second < 15 else {})})
         for second in range(0, 30, 5)
@@ -141,8 +141,10 @@ def test_doctor_shows_the_rate_and_the_nearest_steady_ids(command, server, setti
 
 @pytest.mark.parametrize(("phone_period_s", "blamed"), [(10.24, "adapter"), (0.2, "anchors")])
 def test_doctor_blames_slow_beacons_only_if_the_adapter_lets_repeats_through(phone_period_s, blamed):
-    beacons = [Heard(at_s + part_s, one, -60) for one in BEACONS for at_s in (1, 11.24) for part_s in (0, 0.001, 0.002)]
-    phone = [Heard(at_s, "passing 5a", -50) for at_s in np.arange(0, 12, phone_period_s)]
+    beacons = [
+        HeardAdvert(at_s + part_s, one, -60) for one in BEACONS for at_s in (1, 11.24) for part_s in (0, 0.001, 0.002)
+    ]
+    phone = [HeardAdvert(at_s, "passing 5a", -50) for at_s in np.arange(0, 12, phone_period_s)]
     checks = _check_readings(sorted(beacons + phone), 12, {one: one for one in BEACONS}, SimpleNamespace(fixed=False))
     assert [check.name for check in checks if check.result != "ok"] == [blamed]
 

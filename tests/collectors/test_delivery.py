@@ -12,13 +12,13 @@ import pytest
 from msgspec.structs import replace
 
 from radiofix.collectors.collecting import Collector
-from radiofix.collectors.radios import Heard, Sweep
+from radiofix.collectors.radios import HeardAdvert, Sweep
 from radiofix.collectors.radios.adverts import Sender
 from radiofix.collectors.upload import clock, spool
 from radiofix.collectors.upload.enrolment import load_enrolment
 from radiofix.collectors.upload.spool import Spool
 from radiofix.errors import ApiError, RefusedError, UnreachableError
-from radiofix.store.collectors import forget_collector, list_collectors, revoke_collector
+from radiofix.store.access.collectors import forget_collector, list_collectors, revoke_collector
 from radiofix.store.live.devices import latest_positions
 from radiofix.store.sites import Site, change_site
 from radiofix.types.collectors import Orders
@@ -43,7 +43,7 @@ def start(server, settings, board):
 
 
 def hear(collector, board, rssi_dbm=-60, count=1):
-    events = [Heard(clock.uptime_s(), sender, rssi_dbm) for sender in ["tag"] * count + ["phone"]]
+    events = [HeardAdvert(clock.uptime_s(), sender, rssi_dbm) for sender in ["tag"] * count + ["phone"]]
     collector.store(board.boot, collector.batches(events, clock.uptime_s()))
 
 
@@ -87,7 +87,7 @@ def test_a_day_offline_arrives_whole_and_looks_as_old_as_it_is(server, start, bo
 
 def test_drift_between_two_contacts_is_spread_evenly():
     marks = [clock.Mark(0, 1000.0, 0.02), clock.Mark(DAY_S, 1004.0, 0.02)]
-    timeline = clock.Timeline([clock.Boot("one", marks=marks)])
+    timeline = clock.Boots([clock.Boot("one", marks=marks)])
     assert [timeline.epoch_s("one", at_s)[0] for at_s in (-5, DAY_S / 4, 2 * DAY_S)] == [1000, 1001, 1004]
 
 
@@ -102,7 +102,7 @@ def test_a_boot_that_never_met_the_server_gets_the_earliest_time_unless_its_cloc
         clock.Boot(name, last_s=100, marks=[clock.Mark(0, at_s, 0.02)])
         for name, at_s in zip("ac", (1000, 9000), strict=True)
     )
-    assert clock.Timeline([before, clock.Boot("b", own_epoch_s, had_ntp, 50), after]).epoch_s("b", 10) == expected
+    assert clock.Boots([before, clock.Boot("b", own_epoch_s, had_ntp, 50), after]).epoch_s("b", 10) == expected
 
 
 def test_readings_of_unknown_time_are_stored_and_spoil_no_scan(server, start, board):
@@ -337,7 +337,7 @@ def test_a_carried_collector_keeps_new_steady_senders_only_while_it_is_told_to_l
             board.uptime_s += 1
             collector.uplink.exchange(last=second == 0)
             now_s = clock.uptime_s()
-            heard = [Heard(now_s, sender, -60) for sender in ("ibeacon:a", "lamp", f"passer-{second // 20}")]
+            heard = [HeardAdvert(now_s, sender, -60) for sender in ("ibeacon:a", "lamp", f"passer-{second // 20}")]
             collector.store(board.boot, collector.batches([*heard, Sweep(now_s, {"router": -50})], now_s + 1))
         collector.uplink.exchange()
         return {anchor for row in server.scans() for anchor in row.scan.rssi}

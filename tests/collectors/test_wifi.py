@@ -10,7 +10,7 @@ from pyroute2.netlink.exceptions import NetlinkError
 from pyroute2.netlink.nl80211 import NL80211_NAMES, MarshalNl80211, nl80211cmd
 
 from radiofix.collectors import radios as radio
-from radiofix.collectors.radios import Heard, Radios, Sweep, wifi
+from radiofix.collectors.radios import HeardAdvert, Radios, Sweep, wifi
 from radiofix.collectors.radios.ble import Bluetooth
 from radiofix.collectors.radios.wifi import Wifi
 from radiofix.collectors.scanning import ScanMaker, TimedScan
@@ -158,13 +158,19 @@ def test_both_radios_listen_at_once(bluez, eventually):
     with Radios([Bluetooth(lambda sender: sender.steady_id), Wifi(open_socket=Kernel())]) as radios:
         radios.require_one()
         bluez.advertise([Advert("00:11:22:33:44:55", -60)])
-        eventually(lambda: events.extend(radios.take()) or {type(event) for event in events} == {Heard, Sweep})
+        eventually(lambda: events.extend(radios.take()) or {type(event) for event in events} == {HeardAdvert, Sweep})
     assert radios.problems == []
 
 
 def test_wifi_joins_the_bins_of_beacons_with_its_age_until_it_is_old_and_otherwise_stands_alone():
     sweep = Sweep(1.2, {"w": -70, "c": -80}, {"c": 6.0})
-    events = [Heard(0.5, "b", -60), sweep, Heard(2.5, "b", -61), Heard(12.5, "b", -62), sweep._replace(uptime_s=30.25)]
+    events = [
+        HeardAdvert(0.5, "b", -60),
+        sweep,
+        HeardAdvert(2.5, "b", -61),
+        HeardAdvert(12.5, "b", -62),
+        sweep._replace(uptime_s=30.25),
+    ]
     assert ScanMaker(1.0).feed(events, 31) == [
         TimedScan(0.0, {"b": -60}),
         TimedScan(1.0, {"w": -70, "c": -80}, {"c": 6.0}),

@@ -3,7 +3,7 @@
 import pytest
 
 from radiofix.types.brokers import Broker, parse_broker, without_password
-from radiofix.types.tags import tag_id
+from radiofix.types.signals.tags import tag_id
 
 UUID = "e5ca1ade-f007-ba11-0000-000000000000"
 

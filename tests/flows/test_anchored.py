@@ -23,13 +23,13 @@ from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio, office_walk
 from radiofix.simulation.radio import STOREY_M
 from radiofix.simulation.recording import parked_tag
-from radiofix.store.anchor_positions import place_anchors
-from radiofix.store.ladder import anchors_overview
-from radiofix.store.live.devices import Device, save_devices
+from radiofix.store.live.devices import DeviceState, save_devices
 from radiofix.store.live.packing import pack_scan
 from radiofix.store.live.retention import erase_device
 from radiofix.store.live.scans import NewScan, add_scans
 from radiofix.store.sites import Site, create_site
+from radiofix.store.surveys.anchor_positions import place_anchors
+from radiofix.store.surveys.ladder import anchors_overview
 from radiofix.types.anchors import AnchorPosition
 
 RADIO = office_radio()
@@ -60,7 +60,7 @@ def store(home, site, device, recording, start_s=1.7e9):
         NewScan(site, device, None, scan.time, scan.time, pack_scan(scan)) for scan in recording.scans(device, start_s)
     ]
     with opened(home) as database:
-        save_devices(database, {(site, device): Device(add_scans(database, scans)[-1], scans[-1].time_s)})
+        save_devices(database, {(site, device): DeviceState(add_scans(database, scans)[-1], scans[-1].time_s)})
 
 
 def error_m(site, office):

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from radiofix.cli import app
 from radiofix.errors import NotFoundError, RefusedError
 from radiofix.flows.datasets import manifests
-from radiofix.flows.datasets.areas import Selection, exclude_scans
+from radiofix.flows.datasets.areas import ScanFilter, exclude_scans
 from radiofix.flows.datasets.manifests import (
     accept_tracks,
     add_tracks,
@@ -128,7 +128,7 @@ def test_a_first_ingest_in_degrees_undoes_no_change_made_meanwhile(settings, mon
 def test_an_area_loses_just_its_scans_of_that_floor_and_time(settings, add, corridor):
     for walk in (corridor(JANUARY_S), corridor(JANUARY_S + 60, floor=1), corridor(JUNE_S)):
         before, _ = add(walk)
-    selection = Selection(Zone("wing", ((2.5, -1), (5.5, -1), (5.5, 1), (2.5, 1))), floor=0, before_s=JUNE_S)
+    selection = ScanFilter(Zone("wing", ((2.5, -1), (5.5, -1), (5.5, 1), (2.5, 1))), floor=0, before_s=JUNE_S)
     after, scans, tracks = exclude_scans(settings, "s", selection, undo=False)
     assert (scans, tracks) == (3, 1) and after.hash != before.hash
     assert [(t.id, t.split) for t in after.used] == [(t.id, t.split) for t in before.used]
@@ -137,8 +137,8 @@ def test_an_area_loses_just_its_scans_of_that_floor_and_time(settings, add, corr
     assert (len(readings), cut["x"].tolist(), cut["moved_east_m"].iloc[3]) == (27, [0, 1, 2, 6, 7, 8, 9], 4)
     assert len(load_readings(settings, "s", load_dataset(settings, "s", before.hash).used)) == 30
     assert add(corridor(JANUARY_S))[1] == []
-    assert len(exclude_scans(settings, "s", Selection(floor=1), undo=False)[0].used) == 2
-    assert exclude_scans(settings, "s", Selection(before_s=JUNE_S), undo=True)[0].hash == before.hash
+    assert len(exclude_scans(settings, "s", ScanFilter(floor=1), undo=False)[0].used) == 2
+    assert exclude_scans(settings, "s", ScanFilter(before_s=JUNE_S), undo=True)[0].hash == before.hash
     with pytest.raises(NotFoundError, match="No surveyed scan"):
         exclude_scans(settings, "s", replace(selection, floor=7), undo=False)
 

@@ -7,7 +7,7 @@ from radiofix.flows.ingest.device_commands import import_devices
 from radiofix.flows.readers.device_lists import read_device_list
 from radiofix.store.sites import Site, create_site
 from radiofix.store.whereabouts.details import read_details
-from radiofix.types.devices import Details, DetailsChange
+from radiofix.types.whereabouts.devices import Details, DetailsChange
 
 PUMP = {"007": DetailsChange("Pump 12", "pump", {"Owner": "Ward 3, east"})}
 

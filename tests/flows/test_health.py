@@ -7,7 +7,7 @@ import numpy as np
 from radiofix.db.connections import opened, transaction
 from radiofix.flows.upkeep.live import recent_scans
 from radiofix.models.evaluation.drift import find_drift
-from radiofix.store.live.devices import Device, save_devices
+from radiofix.store.live.devices import DeviceState, save_devices
 from radiofix.store.live.packing import pack_scan
 from radiofix.store.live.scans import NewScan, add_scans
 from radiofix.types.scans import Scan
@@ -29,7 +29,7 @@ def test_a_beacon_that_dies_among_300_devices_is_named_at_the_next_check(setting
                 scans.append(NewScan("office", f"phone-{device}", None, at_s, at_s, pack_scan(Scan(rssi=rssi))))
         with transaction(database):
             stored = zip(scans, add_scans(database, scans), strict=True)
-            save_devices(database, {("office", one.device): Device(seq, *one[3:5]) for one, seq in stored})
+            save_devices(database, {("office", one.device): DeviceState(seq, *one[3:5]) for one, seq in stored})
         live = recent_scans(database, Site(name="office"))
         drift = find_drift(office.train, np.zeros(len(office.train)), live.tracks, live.arrival)
         return [(change.anchor, change.kind) for change in drift.changes]

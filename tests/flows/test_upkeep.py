@@ -14,11 +14,11 @@ from radiofix.errors import NotFoundError, RadiofixError, RefusedError
 from radiofix.flows.datasets.manifests import current_dataset, exclude_tracks, load_splits
 from radiofix.flows.ingest.ingesting import check_and_store
 from radiofix.flows.readers import read_survey
-from radiofix.flows.training import promotion
 from radiofix.flows.training import register as training
 from radiofix.flows.training.recipes import Recipe
 from radiofix.flows.training.registry import Registry, Run
 from radiofix.flows.upkeep.retention import prune_site
+from radiofix.flows.versions import promotion
 from radiofix.models.evaluation.metrics import Metrics
 from radiofix.models.inference.card import with_successors
 from radiofix.models.inference.locator import Locator

@@ -10,10 +10,10 @@ from radiofix.flows.ingest.uploads import ingest_uploads, uploads_waiting
 from radiofix.serving.champions import Champions, FolderRegistry
 from radiofix.serving.positioning.join import Joiner, ReadingsJob
 from radiofix.serving.positioning.record import Recorder, ScansJob
+from radiofix.store.access.tokens import Role, create_token
 from radiofix.store.live.retention import expire
 from radiofix.store.sites import Site, create_site
-from radiofix.store.tokens import Role, create_token
-from radiofix.store.visits import site_visits, store_tapped_visit, store_visit, withdraw_visit
+from radiofix.store.surveys.visits import site_visits, store_tapped_visit, store_visit, withdraw_visit
 from radiofix.types.scans import DeviceScan, Reading, Scan, Truth
 from radiofix.types.visits import Visit, Waypoint
 

@@ -16,14 +16,14 @@ import pytest
 from radiofix.errors import InputError, NotFoundError, RefusedError
 from radiofix.flows import api
 from radiofix.flows.datasets.manifests import current_dataset, exclude_tracks
-from radiofix.flows.training import promotion
 from radiofix.flows.training.flow import Trainer
-from radiofix.flows.training.gate import compare_version
-from radiofix.flows.training.lineage import exclusion_advice
 from radiofix.flows.training.recipes import Recipe
 from radiofix.flows.training.registry import Registry
 from radiofix.flows.upkeep import site_commands
 from radiofix.flows.upkeep.canary import clearly_worse
+from radiofix.flows.versions import promotion
+from radiofix.flows.versions.gate import compare_version
+from radiofix.flows.versions.lineage import exclusion_advice
 from radiofix.flows.versions.transfer import export_version, import_version
 from radiofix.models.methods import method_options
 from radiofix.registry.versions import on_todays_tracks
@@ -31,7 +31,7 @@ from radiofix.serving.champions import Champions
 from radiofix.serving.registries import MlflowRegistry
 from radiofix.settings import Settings
 from radiofix.store.sites import change_site, site_names
-from radiofix.types.canary import LiveFigures
+from radiofix.types.upkeep.canary import LiveFigures
 
 
 @pytest.fixture(scope="module")

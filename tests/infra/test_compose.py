@@ -14,7 +14,7 @@ import typer
 from radiofix.cli import app
 from radiofix.db.connections import connect
 from radiofix.settings import Settings
-from radiofix.store.tokens import Role, find_grant, revoke_token
+from radiofix.store.access.tokens import Role, find_grant, revoke_token
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from radiofix.runtime.ports import claim_port
 from radiofix.serving.launch.certificates import certificate_files
 from radiofix.serving.launch.invitations import issue_invitation
 from radiofix.settings import Settings
-from radiofix.store.tokens import Role, create_token
+from radiofix.store.access.tokens import Role, create_token
 from radiofix.types.scans import DeviceScan
 
 

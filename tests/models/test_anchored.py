@@ -10,7 +10,7 @@ import torch
 
 from radiofix.models.anchored.fitting import Known, fit_anchored, no_scans
 from radiofix.models.anchored.gains import drifted_gains_db
-from radiofix.models.anchored.layout import Layout
+from radiofix.models.anchored.layout import SiteLayout
 from radiofix.models.anchored.memory import load_memory
 from radiofix.models.anchored.network import AnchorNetwork
 from radiofix.models.anchored.outlines import walls_between
@@ -21,7 +21,7 @@ from radiofix.models.methods.anchors import Options
 from radiofix.models.readings import Readings
 from radiofix.models.tracks import Place, Tracks, windows
 from radiofix.simulation.office import ROOM_M, office_radio, office_walk
-from radiofix.simulation.radio import STOREY_M, Anchor, Radio
+from radiofix.simulation.radio import STOREY_M, Anchor, SimulatedRadio
 from radiofix.simulation.recording import parked_tag
 from radiofix.types.anchors import AnchorPosition
 from radiofix.types.scans import Truth
@@ -114,11 +114,13 @@ def test_anchors_on_the_wrong_floor_swapped_or_far_off_are_named_and_put_right(f
 
 def test_a_large_site_is_learnt_by_regions_and_its_graph_answers_as_its_network(fit, tmp_path):
     spots = product(range(10), range(10))
-    radio = Radio(tuple(Anchor(f"{x}-{y}", (10.0 * x, 10.0 * y, 2.6), -59.0) for x, y in spots), np.empty((0, 2, 2)))
+    radio = SimulatedRadio(
+        tuple(Anchor(f"{x}-{y}", (10.0 * x, 10.0 * y, 2.6), -59.0) for x, y in spots), np.empty((0, 2, 2))
+    )
     stays = parked(radio, [Truth(x, y, 1.5, 0) for x, y in product(range(3, 88, 12), (5, 27, 52))], 8)
     far = [msgspec.structs.replace(at, x=at.x + 4e5, y=at.y + 5e6) for at in places(radio)]  # as in a map projection
     locator, _ = fit(Known(far, traffic=stays.take(stays.track < 1)))
-    memory, layout = load_memory(tmp_path), Layout(far, (), None, 1.5)
+    memory, layout = load_memory(tmp_path), SiteLayout(far, (), None, 1.5)
     assert len(memory.maps) > 1
     estimates = locator.follow(stays)
     assert measure(estimates, replace(stays, xyz_m=stays.xyz_m + np.array([4e5, 5e6, 0]))).mean_m < 3
@@ -141,7 +143,7 @@ def test_a_large_site_is_learnt_by_regions_and_its_graph_answers_as_its_network(
 def test_devices_are_put_at_hand_height_however_z_is_counted(z_m, floors, device_z_m):
     storeys = zip(z_m, floors, strict=True)
     stated = [AnchorPosition(f"{z} {x}", x, x % 3, z, floor) for z, floor in storeys for x in (0, 5, 10)]
-    assert Layout(stated, (), None, 1.5).device_z_m == pytest.approx(device_z_m)
+    assert SiteLayout(stated, (), None, 1.5).device_z_m == pytest.approx(device_z_m)
 
 
 @pytest.mark.parametrize("xy_m", [[(0, 0), (5, 0), (10, 0)], [(1, 1)] * 3, [(0, 0), (0, 0.1), (900, 0)]])
@@ -157,7 +159,7 @@ def test_drawn_rooms_give_the_outline_and_the_walls():
     rooms = [Zone(f"room {x}", ((x, 0), (x + 6, 0), (x + 6, 9), (x, 9))) for x in (0, 6, 12)]
     assert walls_between(rooms, np.array([[3.0, 3]]), np.array([[4.0, 4], [9, 3], [15, 3]])).tolist() == [[0, 1, 2]]
     stated = [AnchorPosition(f"{x} {y}", x, y) for x, y in product((3, 9, 15), (0, 3))]
-    bare, drawn = (Layout(stated, zones, None, 1.5) for zones in ((), rooms))
+    bare, drawn = (SiteLayout(stated, zones, None, 1.5) for zones in ((), rooms))
     deepest_m = [layout.regions()[0].cells_m[:, 1].max() + layout.origin_m[1] for layout in (bare, drawn)]
     assert deepest_m[0] < 7 < 8 < deepest_m[1] <= 9
 

@@ -16,8 +16,8 @@ from radiofix.cli import app, main
 from radiofix.db.connections import connect
 from radiofix.models import methods
 from radiofix.settings import Settings
+from radiofix.store.access.tokens import Role, create_token
 from radiofix.store.sites import site_exists
-from radiofix.store.tokens import Role, create_token
 
 settings = Settings.load()
 full_options = methods.method_options

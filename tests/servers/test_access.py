@@ -11,8 +11,8 @@ import pytest
 from radiofix.db.connections import connect
 from radiofix.serving.routes import ROUTES
 from radiofix.settings import Settings
+from radiofix.store.access.tokens import Role, create_token, revoke_token
 from radiofix.store.sites import Site, create_site
-from radiofix.store.tokens import Role, create_token, revoke_token
 
 HTTP = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
 OPEN = ["/", "/console/main.js", "/console/leaflet.js", "/readyz", "/livez", "/healthz", "/openapi.json", "/docs.json"]

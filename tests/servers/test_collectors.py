@@ -30,7 +30,7 @@ from radiofix.errors import ApiError
 from radiofix.runtime.ports import claim_port
 from radiofix.settings import Settings
 from radiofix.simulation.bluez import Advert, StandInBlueZ
-from radiofix.store.collectors import add_invitation
+from radiofix.store.access.collectors import add_invitation
 from radiofix.store.live.packing import unpack_scan
 from radiofix.store.sites import Site, create_site
 from radiofix.types.scans import anchor_id

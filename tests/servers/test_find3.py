@@ -15,7 +15,7 @@ from radiofix import AsyncClient, Client, ZoneEvent
 from radiofix.db.connections import connect
 from radiofix.flows.training.registry import Registry
 from radiofix.settings import Settings
-from radiofix.store.tokens import Role, create_token
+from radiofix.store.access.tokens import Role, create_token
 
 
 def test_the_app_learns_rooms_and_is_told_the_right_one(platform, hear, eventually, tmp_path):

@@ -9,8 +9,8 @@ from radiofix.db.connections import connect
 from radiofix.serving.http.app import Api
 from radiofix.serving.registries import FolderRegistry
 from radiofix.serving.state import Worker
+from radiofix.store.access.tokens import Role, create_token
 from radiofix.store.sites import Site, create_site
-from radiofix.store.tokens import Role, create_token
 
 
 class InProcess:

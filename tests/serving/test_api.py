@@ -10,7 +10,7 @@ from radiofix.models.inference.locator import Locator
 from radiofix.serving.http.bodies import MAX_BODY_BYTES
 from radiofix.serving.routes import ROUTES
 from radiofix.simulation.office import office_radio, office_walk
-from radiofix.store.tokens import Role
+from radiofix.store.access.tokens import Role
 
 pytestmark = pytest.mark.usefixtures("either_database")
 

@@ -19,9 +19,9 @@ from radiofix.store.archive.removal import disk_use
 from radiofix.store.live.packing import pack_scan, unpack_scan
 from radiofix.store.live.retention import expire, tidy
 from radiofix.store.live.scans import latest_scans
-from radiofix.store.outbox import ALERTS, waiting_messages
-from radiofix.store.refused import keep_refused
+from radiofix.store.messages.outbox import ALERTS, waiting_messages
 from radiofix.store.sites import save_site
+from radiofix.store.surveys.refused import keep_refused
 from radiofix.types.scans import Position, Scan
 from radiofix.types.sites import Site
 

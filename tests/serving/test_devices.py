@@ -23,7 +23,7 @@ from radiofix.simulation.office import office_radio
 from radiofix.store.live.retention import expire
 from radiofix.store.sites import change_site, load_site
 from radiofix.store.whereabouts.finding import find_device
-from radiofix.store.whereabouts.stays import Selection, find_stays
+from radiofix.store.whereabouts.stays import StayFilter, find_stays
 from radiofix.types.geography import Tie
 from radiofix.types.zones import Zone
 
@@ -333,7 +333,7 @@ def test_the_events_and_presence_of_format_1_become_stays_and_last_fixes(setting
     site = load_site(settings, "office")
     with opened(settings) as database:
         follow_devices(database, site)
-        stays, _ = find_stays(database, "office", Selection(), 10)
+        stays, _ = find_stays(database, "office", StayFilter(), 10)
         cart = find_device(database, site, "cart")
     assert [(stay.zone, stay.duration_s, stay.reason) for stay in stays] == [("hall", 30, None), ("lab", 5, "silent")]
     assert (cart.time, cart.last_fix.time, cart.last_fix.x) == (last_s, fix_s, json.loads(fix)["x"])

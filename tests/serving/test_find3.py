@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from radiofix.db.connections import opened
-from radiofix.store.anchors import ignore_anchor, note_found
+from radiofix.store.access.tokens import Role
 from radiofix.store.live.scans import latest_scans
 from radiofix.store.sites import Site, create_site
-from radiofix.store.tokens import Role
+from radiofix.store.surveys.found_anchors import ignore_anchor, note_found
 
 pytestmark = pytest.mark.usefixtures("either_database")
 

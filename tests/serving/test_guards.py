@@ -16,8 +16,8 @@ from radiofix.serving.http.limits import Rates
 from radiofix.serving.monitoring import JsonLines, metrics_text
 from radiofix.serving.positioning import batch as batching
 from radiofix.serving.registries import FolderRegistry
+from radiofix.store.access.tokens import Role
 from radiofix.store.sites import Site, save_site
-from radiofix.store.tokens import Role
 
 RSSI = {"02:00:00:00:00:00": -50}
 

@@ -15,7 +15,7 @@ from radiofix.db.locks import lock
 from radiofix.runtime.ports import claim_port
 from radiofix.scheduler.runs import DOING, SHARE, WORKER, training_lock, worker_lock
 from radiofix.store.files import files_under
-from radiofix.types.jobs import uploads_folder
+from radiofix.store.surveys.survey_files import uploads_folder
 
 TRAIN = {"kind": "train", "model": "wknn"}
 

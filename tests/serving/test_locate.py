@@ -11,7 +11,7 @@ from radiofix.serving.positioning.locating import json_tracks
 from radiofix.simulation.office import office_radio, office_walk
 from radiofix.store.sites import change_site
 from radiofix.types.scans import Scan, Track
-from radiofix.types.track_columns import COLUMNS_MEDIA, to_columns
+from radiofix.types.signals.track_columns import COLUMNS_MEDIA, to_columns
 
 
 @pytest.fixture(scope="module")

@@ -14,9 +14,9 @@ from radiofix.db.connections import connect, opened
 from radiofix.errors import InputError
 from radiofix.options import with_changes
 from radiofix.runtime.ports import claim_port
-from radiofix.store.anchors import ignore_anchor
 from radiofix.store.sites import Site, change_site, create_site
-from radiofix.store.tags import enrol_tag, set_learning
+from radiofix.store.surveys.found_anchors import ignore_anchor
+from radiofix.store.surveys.tags import enrol_tag, set_learning
 
 TAG, KEY = "iBeacon:e5ca1ade-f007-ba11-0000-000000000000-1-2", "00112233445566778899aabbccddeeff"
 PASSWORD = "p@ss#w/rd"

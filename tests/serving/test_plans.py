@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from radiofix.serving.http.bodies import MAX_BODY_BYTES
-from radiofix.store.tokens import Role
+from radiofix.store.access.tokens import Role
 
 PLACEMENT = {"metres_per_px": 0.1, "x": -2.0, "y": 3.0, "rotation_deg": 90.0, "mirrored": True, "origin_px": [4, 6]}
 OUTLINE = [[0, 0], [4, 0], [4, 4]]

@@ -11,7 +11,7 @@ from radiofix.flows.training.locate import locate_files
 from radiofix.models.inference.card import read_card, write_card
 from radiofix.models.inference.locator import Locator
 from radiofix.simulation.office import office_radio, office_walk
-from radiofix.store.tokens import Role
+from radiofix.store.access.tokens import Role
 
 pytestmark = pytest.mark.usefixtures("either_database")
 

@@ -12,7 +12,7 @@ from radiofix.db.connections import connect, transaction
 from radiofix.db.locks import lock
 from radiofix.db.snapshots import copy_tables
 from radiofix.errors import RefusedError
-from radiofix.serving.live.changes import ValkeyChanges
+from radiofix.serving.live.changes import ValkeyMovedDevices
 from radiofix.serving.live.latest import LatestPositions
 from radiofix.settings import Settings
 from radiofix.store.sites import Site, save_site
@@ -43,7 +43,7 @@ def replica(settings, start_api):
 
 def test_a_stream_reads_only_the_devices_that_another_replica_announced(replica, settings, monkeypatch):
     monkeypatch.setattr("radiofix.serving.live.latest.TRUST_S", 1e9)
-    with closing(ValkeyChanges(settings.valkey_url)) as changes, closing(connect(settings)) as database:
+    with closing(ValkeyMovedDevices(settings.valkey_url)) as changes, closing(connect(settings)) as database:
         board = LatestPositions(changes)
 
         def shown():

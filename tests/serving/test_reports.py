@@ -33,9 +33,9 @@ from radiofix.simulation.office import office_radio, office_walk
 from radiofix.simulation.office_day import office_day, office_zones
 from radiofix.store.sites import change_site
 from radiofix.store.whereabouts.timelines import SPANS, STAYS, Past, add_ended
-from radiofix.types.local_times import parse_time
-from radiofix.types.presence import Changes, Event, Presence, Span
 from radiofix.types.scans import Position
+from radiofix.types.whereabouts.local_times import parse_time
+from radiofix.types.whereabouts.presence import Event, Presence, PresenceChanges, Span
 from radiofix.types.zones import ZoneMap
 
 OSLO = ZoneInfo("Europe/Oslo")
@@ -62,8 +62,8 @@ def afternoon(new_api):
 
     pump = [leave("<b>room", -1, 2, 1), leave("ward", -1, 2), leave("=lab", 2, 3)]
     with opened(new_api.settings) as database, transaction(database, "office"):
-        add_ended(database, "office", "p", Changes(pump, [span(-1, 2, 3.3, False), span(2, 3, 30, False)]))
-        add_ended(database, "office", "b", Changes([leave("ward", 1, 2)], [span(1, 2, 3.9, True)]))
+        add_ended(database, "office", "p", PresenceChanges(pump, [span(-1, 2, 3.3, False), span(2, 3, 30, False)]))
+        add_ended(database, "office", "b", PresenceChanges([leave("ward", 1, 2)], [span(1, 2, 3.9, True)]))
     new_api("devices/p", {"name": "Pumpe Ærø", "type": "pump"}, method="PUT")
     return new_api
 

@@ -8,7 +8,7 @@ import pytest
 from radiofix.db.connections import connect
 from radiofix.serving.http import sessions
 from radiofix.serving.http.pages import CONSOLE_FOLDER
-from radiofix.store.tokens import Role
+from radiofix.store.access.tokens import Role
 
 CONSOLE = {"x-radiofix-console": "1", "sec-fetch-site": "same-origin"}
 ZONE = {"name": "lab", "outline": [[0, 0], [4, 0], [4, 4]]}
@@ -58,7 +58,7 @@ def test_a_readers_session_changes_nothing_and_a_collector_gets_none(new_api):
 
 
 def test_past_the_limit_the_oldest_session_ends_and_none_stores_a_token(either_database, new_api, monkeypatch):
-    monkeypatch.setattr("radiofix.store.sessions.MAX_SESSIONS", 2)
+    monkeypatch.setattr("radiofix.store.access.sessions.MAX_SESSIONS", 2)
     cookies = [cookie(sign_in(new_api, token=new_api.admin)) for _ in range(3)]
     assert [new_api("devices", token="", headers=one).status_code for one in cookies] == [401, 200, 200]
     stored = str(new_api.worker.recorder.database.execute("SELECT * FROM sessions").fetchall())

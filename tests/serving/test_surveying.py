@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from radiofix.serving.routes.coverage import PER_FLOOR, suggest
+from radiofix.serving.surveys.coverage import PER_FLOOR, suggest
 from radiofix.store.evidence import Cell, Comparison, GateFigures, SurveyMap, load_evidence
 from radiofix.store.sites import site_folder
-from radiofix.store.visits import claim_visit, end_claim
-from radiofix.types.health import Area, Change, Health
+from radiofix.store.surveys.visits import claim_visit, end_claim
 from radiofix.types.scans import Truth
+from radiofix.types.upkeep.health import Change, Health, Spot
 from radiofix.types.visits import Visit, Waypoint
 from radiofix.types.zones import Zone
 
@@ -70,7 +70,7 @@ def test_an_even_survey_and_an_empty_one_need_nothing_in_their_middle():
 
 
 def test_more_survey_is_asked_for_at_drift_then_bare_zones_then_errors_until_it_is_made():
-    moved = Change("ap", "moved", "", [Area(10, 10, 0, None)])
+    moved = Change("ap", "moved", "", [Spot(10, 10, 0, None)])
     wing = Zone("wing", ((50, 0), (54, 0), (54, 4), (50, 4)))
     errors = GateFigures(1, {"mean_m": 1.0}, [], [Cell(20, 20, 0, 5.0), Cell(21, 20, 0, 4.0), Cell(10, 20, 0, 1.2)])
     evidence = (

@@ -20,10 +20,10 @@ from radiofix.errors import RadiofixError, RefusedError
 from radiofix.flows.backups.restoring import restore_backup
 from radiofix.store.journal import load_journal
 from radiofix.store.live.retention import tidy
-from radiofix.store.outbox import ALERTS, ZONE_WEBHOOK, waiting_messages
+from radiofix.store.messages.outbox import ALERTS, ZONE_WEBHOOK, waiting_messages
 from radiofix.store.renaming import remove_site, rename_site
 from radiofix.store.sites import all_sites, load_site, signing_secret
-from radiofix.store.visits import visits_to_ingest
+from radiofix.store.surveys.visits import visits_to_ingest
 
 FORMAT_1 = Path(__file__).parents[1] / "servers" / "format_1"
 THEN = json.loads((FORMAT_1 / "expected.json").read_text()) | json.loads((FORMAT_1 / "backup.json").read_text())

@@ -17,8 +17,8 @@ from radiofix.store.live.events import add_events
 from radiofix.store.live.retention import expire
 from radiofix.store.sites import Site, load_site, save_site, signing_secret
 from radiofix.types.geography import Tie
-from radiofix.types.presence import Changes, Event, Presence
 from radiofix.types.scans import Position
+from radiofix.types.whereabouts.presence import Event, Presence, PresenceChanges
 from radiofix.types.zones import Zone, ZoneMap
 
 on_both = pytest.mark.usefixtures("either_database")
@@ -77,7 +77,7 @@ def test_a_drawn_zones_probability_is_the_share_of_the_error_that_falls_inside()
 
 def follow(presence, zones, start_s=1000, **settings):
     """The events of positions a second apart, each given as the letters of its zones."""
-    changes = Changes([], [])
+    changes = PresenceChanges([], [])
     for n, letters in enumerate(zones):
         presence.see(Position(status="ok", zones=tuple(letters)), start_s + n, Site(name="s", **settings), changes)
     return [event[:5] if event.reason else event[:4] for event in changes.events]

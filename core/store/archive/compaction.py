@@ -11,7 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from radiofix.db.connections import Database, among, transaction
+from radiofix.db.connections import Database, transaction
+from radiofix.db.sql import among
 from radiofix.store.archive import catalogue
 from radiofix.store.archive.catalogue import Archive, archive_lock
 from radiofix.store.archive.reading import Span, archived_rows, merged

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from radiofix.store.files import Stored, check_format
+from radiofix.errors import check_format
+from radiofix.store.files import Stored
 from radiofix.store.live.packing import pack_position, pack_scan, position_fields
 from radiofix.store.live.rows import ReadingRow, ScanRow, Source
 from radiofix.types.scans import DevicePosition, Position, Scan

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from radiofix.db.connections import Database, upsert
+from radiofix.db.connections import Database
+from radiofix.db.sql import upsert
 from radiofix.store.live.packing import to_position
 from radiofix.store.live.rows import ScanRow
 from radiofix.types.scans import DevicePosition
@@ -14,7 +15,7 @@ from radiofix.types.sites import Site
 DeviceKey = tuple[str, str]  # site and name
 
 
-class Device(NamedTuple):
+class DeviceState(NamedTuple):
     seq: int = 0  # of its latest scan
     seen_s: float = 0.0  # that scan's time
     received_s: float = 0.0  # when anything last came of it, however old
@@ -35,17 +36,17 @@ class Latest(NamedTuple):
     seen_s: float
 
 
-_SELECT = f"SELECT {', '.join(Device._fields)} FROM devices WHERE site = ? AND device = ?"
-_SAVE = upsert("devices", "site device", " ".join(Device._fields))
+_SELECT = f"SELECT {', '.join(DeviceState._fields)} FROM devices WHERE site = ? AND device = ?"
+_SAVE = upsert("devices", "site device", " ".join(DeviceState._fields))
 
 
-def read_devices(database: Database, keys: Collection[DeviceKey]) -> dict[DeviceKey, Device]:
+def read_devices(database: Database, keys: Collection[DeviceKey]) -> dict[DeviceKey, DeviceState]:
     """One that is new has the defaults."""
     found = database.each(_SELECT, list(keys))
-    return {key: Device._make(rows[0]) if rows else Device() for key, rows in zip(keys, found, strict=True)}
+    return {key: DeviceState._make(rows[0]) if rows else DeviceState() for key, rows in zip(keys, found, strict=True)}
 
 
-def save_devices(database: Database, devices: Mapping[DeviceKey, Device]) -> None:
+def save_devices(database: Database, devices: Mapping[DeviceKey, DeviceState]) -> None:
     database.executemany(_SAVE, [key + device for key, device in devices.items() if device.seq])
 
 

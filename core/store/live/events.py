@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from radiofix.db.connections import Database
-from radiofix.store.outbox import MQTT, ZONE_WEBHOOK, enqueue
+from radiofix.store.messages.outbox import MQTT, ZONE_WEBHOOK, enqueue
 from radiofix.store.whereabouts.details import NO_DETAILS, read_details
-from radiofix.types.events import ZONE_KINDS, EventKind, ZoneEvent
-from radiofix.types.presence import Event
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.events import ZONE_KINDS, EventKind, ZoneEvent
+from radiofix.types.whereabouts.presence import Event
 
 PAGE = 1000
 _INSERT = (

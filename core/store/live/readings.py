@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from radiofix.db.connections import Database, upsert
+from radiofix.db.connections import Database
+from radiofix.db.sql import upsert
 from radiofix.store.archive.reading import archived_rows, merged
 from radiofix.store.live.rows import ReadingRow
 

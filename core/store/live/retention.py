@@ -10,7 +10,8 @@ from typing import Any
 
 import msgspec
 
-from radiofix.db.connections import Database, among, transaction
+from radiofix.db.connections import Database, transaction
+from radiofix.db.sql import among
 from radiofix.store.archive.catalogue import archive_lock, archives_between
 from radiofix.store.archive.compaction import RECENT_S, compact, finish_compacting
 from radiofix.store.archive.reading import archived_rows, merged
@@ -18,10 +19,10 @@ from radiofix.store.archive.removal import Needed, erase_archived, expire_archiv
 from radiofix.store.live.packing import unpack_position
 from radiofix.store.live.rows import ROW_TYPES, SOURCES, ReadingRow, ScanRow, Source
 from radiofix.store.live.truth import taken_up_to
-from radiofix.store.outbox import ALERTS, enqueue
-from radiofix.store.refused import erase_refused, expire_refused, refused_rows
+from radiofix.store.messages.outbox import ALERTS, enqueue
 from radiofix.store.sites import change_site, find_site
-from radiofix.store.visits import device_visits, erase_visits, expire_visits, visits_to_ingest
+from radiofix.store.surveys.refused import erase_refused, expire_refused, refused_rows
+from radiofix.store.surveys.visits import device_visits, erase_visits, expire_visits, visits_to_ingest
 from radiofix.store.whereabouts.retention import erase_whereabouts, expire_whereabouts, export_whereabouts
 from radiofix.types.sites import Site
 

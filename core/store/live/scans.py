@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from radiofix.db.connections import Database, among
+from radiofix.db.connections import Database
+from radiofix.db.sql import among
 from radiofix.store.archive.catalogue import archives_between
 from radiofix.store.archive.reading import again_if_replaced, archived_rows, device_rows, merged
 from radiofix.store.live.rows import ScanRow

@@ -1,6 +1,7 @@
 """How far ingest has got with the scans and readings that carry their own truth."""
 
-from radiofix.db.connections import Database, upsert
+from radiofix.db.connections import Database
+from radiofix.db.sql import upsert
 from radiofix.store.live.rows import Source
 
 

@@ -6,14 +6,15 @@ from itertools import chain
 
 import msgspec
 
-from radiofix.db.connections import Database, transaction, upsert
+from radiofix.db.connections import Database, transaction
+from radiofix.db.sql import upsert
 from radiofix.errors import InputError, RefusedError
 from radiofix.store.live.devices import recent_devices
-from radiofix.store.tags import enrol_tag, enrolled_tags, refuse_secret, remove_tag
-from radiofix.types.devices import MAX_LABELS, Details, DetailsChange, folded
+from radiofix.store.surveys.tags import enrol_tag, enrolled_tags, refuse_secret, remove_tag
 from radiofix.types.scans import usable_name
+from radiofix.types.signals.tags import tag_id
 from radiofix.types.sites import Site
-from radiofix.types.tags import tag_id
+from radiofix.types.whereabouts.devices import MAX_LABELS, Details, DetailsChange, folded
 
 NO_DETAILS = Details()
 _RADIO_ID = re.compile(r"([\da-f]{2}:){5}[\da-f]{2}|(ibeacon|eddystone):.+")  # as `tag_id` spells them

@@ -15,10 +15,10 @@ from radiofix.store.live.packing import unpack_position
 from radiofix.store.live.scans import scans_between
 from radiofix.store.whereabouts.details import NO_DETAILS, device_of, read_details
 from radiofix.store.whereabouts.presence import read_followed
-from radiofix.types.devices import Details, Device, DeviceFilter, LastFix, best_matches
-from radiofix.types.presence import Presence
 from radiofix.types.scans import add_degrees
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.devices import Details, Device, DeviceFilter, LastFix, best_matches
+from radiofix.types.whereabouts.presence import Presence
 
 AT_ONCE = 2_000  # devices that are read together
 _IDS = " UNION ".join(

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from radiofix.db.connections import Database, upsert
-from radiofix.types.presence import Presence
+from radiofix.db.connections import Database
+from radiofix.db.sql import upsert
+from radiofix.types.whereabouts.presence import Presence
 
 decode_presence = msgspec.json.Decoder(Presence).decode
 _SELECT = "SELECT device, seq, silent, state FROM presence WHERE site = ?"

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from radiofix.db.connections import Database, among, transaction
+from radiofix.db.connections import Database, transaction
+from radiofix.db.sql import among
 from radiofix.store.whereabouts.details import read_details
 from radiofix.store.whereabouts.presence import read_followed, save_followed
 from radiofix.store.whereabouts.timelines import DAY_S, REASONS, SPANS, STAYS, add_ended, day_of, zone_names
-from radiofix.types.presence import Changes
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.presence import PresenceChanges
 
 CHUNK = 500  # rows at a time, so that the API never waits long to write
 
@@ -59,7 +60,7 @@ def _end_presences(database: Database, site: str) -> None:
         devices = [device for (device,) in database.execute(f"SELECT device {without_scans} AND present", (site,))]
         followed = read_followed(database, site, devices)
         for device, one in followed.items():
-            one.presence.vanish(changes := Changes([], []))
+            one.presence.vanish(changes := PresenceChanges([], []))
             add_ended(database, site, device, changes)
         save_followed(database, site, followed)
         database.execute(f"DELETE {without_scans} AND {lacking('device_details')} AND {lacking('tags')}", (site,))

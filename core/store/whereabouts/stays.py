@@ -10,9 +10,9 @@ from radiofix.db.connections import Database
 from radiofix.store.whereabouts.details import NO_DETAILS, device_of, read_details
 from radiofix.store.whereabouts.presence import read_followed
 from radiofix.store.whereabouts.timelines import REASONS, STAYS, day_of, zone_names
-from radiofix.types.devices import is_same
-from radiofix.types.events import Stay
 from radiofix.types.scans import LATEST_TIME_S
+from radiofix.types.whereabouts.devices import is_same
+from radiofix.types.whereabouts.events import Stay
 
 OPEN_S = LATEST_TIME_S + 1  # as the end of a stay that goes on
 
@@ -20,7 +20,7 @@ StayKey = tuple[Annotated[float, Meta(ge=-OPEN_S, le=OPEN_S)], str, float, str] 
 Row = tuple[StayKey, float, int]  # with its duration and the number of its reason
 
 
-class Selection(NamedTuple):
+class StayFilter(NamedTuple):
     """The stays that overlap a period. Letter case makes no difference to the zone and type."""
 
     since_s: float = 0.0
@@ -31,7 +31,7 @@ class Selection(NamedTuple):
 
 
 def find_stays(
-    database: Database, site: str, selection: Selection, limit: int, after: StayKey | None = None
+    database: Database, site: str, selection: StayFilter, limit: int, after: StayKey | None = None
 ) -> tuple[list[Stay], StayKey | None]:
     """Also gives the `after` for the rest, if the limit has cut any off."""
     if selection.device:
@@ -55,7 +55,7 @@ def find_stays(
     return stays, rows[limit - 1][0] if len(rows) > limit else None
 
 
-def _open(database: Database, site: str, selection: Selection) -> dict[tuple[str, float, str], Row]:
+def _open(database: Database, site: str, selection: StayFilter) -> dict[tuple[str, float, str], Row]:
     rows: dict[tuple[str, float, str], Row] = {}
     followed = read_followed(database, site, [selection.device] if selection.device else None)
     for device, (_, _, presence) in followed.items():
@@ -66,7 +66,7 @@ def _open(database: Database, site: str, selection: Selection) -> dict[tuple[str
     return rows
 
 
-def _ended(database: Database, site: str, selection: Selection, from_s: float) -> Iterator[Row]:
+def _ended(database: Database, site: str, selection: StayFilter, from_s: float) -> Iterator[Row]:
     """A day at a time, so that a page costs the same however much is stored."""
     since_s, until_s = selection.since_s, selection.until_s
     condition, values = "INDEXED BY stays_by_day WHERE site = ?", [site]

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from radiofix.db.connections import opened
 from radiofix.errors import NotFoundError, RefusedError
 from radiofix.settings import Settings
-from radiofix.store.outbox import give_up
+from radiofix.store.messages.outbox import give_up
 from radiofix.store.sites import change_site, load_site
-from radiofix.types.events import MAX_WEBHOOKS, Subscription
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.events import MAX_WEBHOOKS, Subscription
 
 
 def subscribe(settings: Settings, name: str, hook: Subscription) -> Site:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from radiofix.db.connections import Database
 from radiofix.store.whereabouts.presence import decode_presence
-from radiofix.types.events import Reason
-from radiofix.types.presence import Changes, Presence, Span
+from radiofix.types.whereabouts.events import Reason
+from radiofix.types.whereabouts.presence import Presence, PresenceChanges, Span
 
 DAY_S = 86_400
 ROW_BYTES = 3_000  # past this a day goes on in another row, so that adding a record rewrites one page
@@ -103,7 +103,7 @@ def span_record(span: Span) -> Record:
     return span.start_s, span.end_s, *place, span.moving_s / span.judged_s if span.judged_s else math.nan
 
 
-def add_ended(database: Database, site: str, device: str, changes: Changes) -> None:
+def add_ended(database: Database, site: str, device: str, changes: PresenceChanges) -> None:
     """The stays and spans that have ended. Only one transaction at a time may do this for a site."""
     left = [event for event in changes.events if event.event == "leave"]
     numbers = {zone: _zone_number(database, site, zone) for zone in dict.fromkeys(event.zone for event in left)}

@@ -12,7 +12,7 @@ from radiofix.errors import InputError
 from radiofix.flows.readers.formats.delimited import read_delimited
 from radiofix.flows.readers.sheet import Sheet
 from radiofix.flows.readers.sources import JSON_SUFFIXES, Source
-from radiofix.types.columns import role_of
+from radiofix.tables.columns import role_of
 
 # What takes the place of "rss" in a companion's name.
 _WORDS = {

@@ -14,7 +14,7 @@ import pyarrow.csv
 from radiofix.errors import InputError
 from radiofix.flows.readers.sheet import NUMBER, Sheet, check_width, tidy
 from radiofix.flows.readers.sources import Source
-from radiofix.types.columns import METRES_PER, PER_SECOND, role_of
+from radiofix.tables.columns import METRES_PER, PER_SECOND, role_of
 
 SEPARATORS = "\t;|, "  # the comma comes late, since it may also be the decimal mark
 SAMPLE_LINES = 60

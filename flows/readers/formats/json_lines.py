@@ -9,7 +9,7 @@ from radiofix.errors import InputError
 from radiofix.flows.readers.sheet import Sheet
 from radiofix.flows.readers.sources import Source
 from radiofix.tables.nested import Row, flatten, is_nested
-from radiofix.types.find3 import Fingerprint
+from radiofix.types.signals.find3 import Fingerprint
 
 BLOCK_RECORDS = 5_000
 MAX_LINE_CHARS = 4 << 20

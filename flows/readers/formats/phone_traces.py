@@ -17,7 +17,7 @@ from radiofix.errors import InputError
 from radiofix.flows.readers.formats.sensor_logs import ADVERT_AGE_S
 from radiofix.flows.readers.sheet import NoSurveyError, Sheet
 from radiofix.flows.readers.sources import Source
-from radiofix.types.binning import is_heard
+from radiofix.types.signals.binning import is_heard
 
 TRACES_FOLDER = "path_data_files"
 _RECORD = re.compile(rb"(?i)[\r\n]\d{13}\tTYPE_[A-Z]")
@@ -25,7 +25,7 @@ _FLOOR_NAME = re.compile(r"(?i)\tFloorName:([^\t\r\n]*)")
 _FLOOR = re.compile(r"(?i)(?P<below>B\d{1,2}|\d{1,2}B)|[FL]\d{1,3}|\d{1,3}F")
 
 
-class Heard(NamedTuple):
+class TraceReading(NamedTuple):
     time_ms: float
     line: int
     anchor: str
@@ -36,8 +36,8 @@ class Heard(NamedTuple):
 @dataclass
 class _Trace:
     floor_name: str = ""
-    wifi: list[Heard] = field(default_factory=list)
-    adverts: list[Heard] = field(default_factory=list)
+    wifi: list[TraceReading] = field(default_factory=list)
+    adverts: list[TraceReading] = field(default_factory=list)
     waypoints: list[list[float]] = field(default_factory=list)  # like the samples: seconds, then the values
     accelerations: list[list[float]] = field(default_factory=list)
     rotations: list[list[float]] = field(default_factory=list)
@@ -104,10 +104,10 @@ def _parse(source: Source) -> _Trace:
                 if kind == "TYPE_WIFI":  # counted from the end, since a network's name may hold tabs
                     *_, address, strength, _, seen = fields[3:]
                     time_ms, rssi_dbm, seen_ms = _numbers([fields[0], strength, seen], 3)
-                    trace.wifi.append(Heard(time_ms, line, address, rssi_dbm, max(time_ms - seen_ms, 0.0)))
+                    trace.wifi.append(TraceReading(time_ms, line, address, rssi_dbm, max(time_ms - seen_ms, 0.0)))
                 elif kind == "TYPE_BEACON":  # many beacons may share a UUID, major and minor, but not an address
                     time_ms, rssi_dbm = _numbers([fields[0], fields[6]], 2)
-                    trace.adverts.append(Heard(time_ms, line, fields[8], rssi_dbm, 0.0))
+                    trace.adverts.append(TraceReading(time_ms, line, fields[8], rssi_dbm, 0.0))
                 elif kind in samples:
                     found, count = samples[kind]
                     time_ms, *values = _numbers([fields[0], *fields[2 : 2 + count]], 1 + count)
@@ -126,10 +126,10 @@ def _numbers(fields: list[str], count: int) -> list[float]:
     return numbers
 
 
-def _scans(wifi: list[Heard], adverts: list[Heard]) -> list[Heard]:
+def _scans(wifi: list[TraceReading], adverts: list[TraceReading]) -> list[TraceReading]:
     """Adverts join the next WiFi scan, each beacon by its median. Without WiFi, each second is a scan."""
     scans_ms = sorted({heard.time_ms for heard in wifi})
-    joined: dict[tuple[float, str], list[Heard]] = defaultdict(list)
+    joined: dict[tuple[float, str], list[TraceReading]] = defaultdict(list)
     for heard in adverts:
         at = bisect_left(scans_ms, heard.time_ms)
         if not wifi:
@@ -141,5 +141,5 @@ def _scans(wifi: list[Heard], adverts: list[Heard]) -> list[Heard]:
     for (scan_ms, anchor), group in joined.items():
         sound = [heard for heard in group if is_heard(heard.rssi_dbm)] or group
         rssi_dbm, age_ms = median(heard.rssi_dbm for heard in sound), scan_ms - max(sound).time_ms
-        freshest[scan_ms, anchor] = Heard(scan_ms, group[0].line, anchor, rssi_dbm, age_ms)
+        freshest[scan_ms, anchor] = TraceReading(scan_ms, group[0].line, anchor, rssi_dbm, age_ms)
     return sorted(freshest.values())

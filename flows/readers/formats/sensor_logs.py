@@ -19,7 +19,7 @@ _RECORD = re.compile(rb"(?i)[\r\n](ACCE|GYRO|MAGN|WIFI|BLE4|POSI);\d+[.,]\d+;")
 _MAC = re.compile(r"(?i)[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 
 
-class Heard(NamedTuple):
+class LogReading(NamedTuple):
     time_s: float
     line: int
     anchor: str
@@ -48,7 +48,7 @@ def read_sensor_log(source: Source) -> Iterator[Sheet]:
     yield Sheet.from_columns(source.name, columns, line)
 
 
-def _records(source: Source) -> tuple[list[Heard], list[Heard], list[list[float]]]:
+def _records(source: Source) -> tuple[list[LogReading], list[LogReading], list[list[float]]]:
     wifi, adverts, landmarks = [], [], []
     # The app writes degree signs and network names in whatever encoding the phone has. Neither is needed.
     with source.path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -59,11 +59,11 @@ def _records(source: Source) -> tuple[list[Heard], list[Heard], list[list[float]
             try:
                 if kind == "WIFI;":  # a network's name may hold semicolons, and only later versions log the frequency
                     address = fields[-2] if _MAC.fullmatch(fields[-2]) else fields[-3]
-                    wifi.append(Heard(_number(fields[1]), line, address, _number(fields[-1])))
+                    wifi.append(LogReading(_number(fields[1]), line, address, _number(fields[-1])))
                 elif kind == "BLE4;":  # early versions log major and minor where later ones log a type and an address
                     at = next((at for at, field in enumerate(fields) if _MAC.fullmatch(field)), None)
                     address = fields[at] if at else "-".join(fields[2:4])
-                    adverts.append(Heard(_number(fields[1]), line, address, _number(fields[(at or 3) + 1])))
+                    adverts.append(LogReading(_number(fields[1]), line, address, _number(fields[(at or 3) + 1])))
                 elif any((landmark := [_number(fields[at]) for at in (1, 3, 4, 5)])[1:3]):  # 0, 0 is a bare mark
                     landmarks.append(landmark)
             except (ValueError, IndexError):
@@ -71,16 +71,16 @@ def _records(source: Source) -> tuple[list[Heard], list[Heard], list[list[float]
     return wifi, adverts, landmarks
 
 
-def _scans(wifi: list[Heard], adverts: list[Heard]) -> Iterator[Heard]:
+def _scans(wifi: list[LogReading], adverts: list[LogReading]) -> Iterator[LogReading]:
     time_s = np.array([heard.time_s for heard in wifi])
     scans_s = time_s[np.append(np.diff(time_s) > SCAN_GAP_S, True)]
-    joined: dict[tuple[float, str], list[Heard]] = defaultdict(list)
+    joined: dict[tuple[float, str], list[LogReading]] = defaultdict(list)
     for heard in (*wifi, *adverts):
         scan_s = float(scans_s[min(np.searchsorted(scans_s, heard.time_s), len(scans_s) - 1)])
         if 0 <= scan_s - heard.time_s <= ADVERT_AGE_S:
             joined[scan_s, heard.anchor].append(heard)
     for (scan_s, anchor), group in sorted(joined.items()):
-        yield Heard(scan_s, group[0].line, anchor, median(heard.rssi_dbm for heard in group))
+        yield LogReading(scan_s, group[0].line, anchor, median(heard.rssi_dbm for heard in group))
 
 
 def _number(text: str) -> float:

@@ -11,8 +11,8 @@ from radiofix.errors import ApiError
 from radiofix.serving.http.problems import as_api_error
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.state import Worker
+from radiofix.store.access.tokens import Grant, Role
 from radiofix.store.sites import Site, site_names
-from radiofix.store.tokens import Grant, Role
 
 Reply = dict[str, Any]
 

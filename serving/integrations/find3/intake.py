@@ -11,11 +11,11 @@ from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import SENDERS
 from radiofix.serving.integrations.find3.access import Reply, admit, success
 from radiofix.serving.routes import positions as routes
-from radiofix.store.collectors import site_orders
-from radiofix.store.tags import LONGEST_LEARNING_S, Sighting, set_learning, to_readings
-from radiofix.types.crowds import within_limit
-from radiofix.types.find3 import FindFingerprint, Fingerprint
+from radiofix.store.access.collectors import site_orders
+from radiofix.store.surveys.tags import LONGEST_LEARNING_S, Sighting, set_learning, to_readings
 from radiofix.types.scans import MAX_ANCHORS, MAX_READINGS, ReadingsRequest, ScansRequest
+from radiofix.types.signals.crowds import within_limit
+from radiofix.types.signals.find3 import FindFingerprint, Fingerprint
 
 
 class PassiveSettings(msgspec.Struct):

@@ -20,10 +20,10 @@ from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import READERS
 from radiofix.serving.integrations.find3.access import Reply, access, admit, success
 from radiofix.serving.state import STREAM_POLL_S, Worker
+from radiofix.store.access.tokens import Role
 from radiofix.store.live.devices import latest_scan_rows
 from radiofix.store.live.packing import unpack_position
 from radiofix.store.live.scans import first_times_s
-from radiofix.store.tokens import Role
 from radiofix.types.scans import Position
 
 ALL_DEVICES = "all"
@@ -33,7 +33,7 @@ _RANDOM_ADDRESS = re.compile(r"wifi-[\da-f][26ae](:[\da-f]{2}){5}")  # its bit f
 
 
 @dataclass(frozen=True)
-class Located:
+class LatestScan:
     """A device's latest scan."""
 
     device: str
@@ -157,7 +157,7 @@ async def push(socket: WebSocket[Any, Any, Any], family: FromQuery[str], device:
             leaving.cancel()
 
 
-async def _located(request: ApiRequest, family: str, device: str) -> Located:
+async def _located(request: ApiRequest, family: str, device: str) -> LatestScan:
     await admit(request, family, READERS)
     latest = await request.worker.read(_latest, request.site.name, device)
     if not (latest and latest[0].guesses()):
@@ -166,9 +166,9 @@ async def _located(request: ApiRequest, family: str, device: str) -> Located:
     return latest[0]
 
 
-def _latest(database: Database, site: str, device: str | None) -> list[Located]:
+def _latest(database: Database, site: str, device: str | None) -> list[LatestScan]:
     return [
-        Located(row.device, row.seq, row.id, row.time_s, row.scan.rssi, unpack_position(row.position))
+        LatestScan(row.device, row.seq, row.id, row.time_s, row.scan.rssi, unpack_position(row.position))
         for row in latest_scan_rows(database, site, None if device is None else [device])
     ]
 

@@ -16,8 +16,8 @@ from radiofix.serving.http.routing import ADMINS, READERS, SENDERS
 from radiofix.serving.integrations.find3.access import Reply, admit, success
 from radiofix.serving.integrations.prefect import Jobs
 from radiofix.store.evidence import Comparison, load_evidence
-from radiofix.types.jobs import Compare, Job, Order, Relabel, Retrain
 from radiofix.types.scans import Name
+from radiofix.types.upkeep.jobs import Compare, Job, Order, Relabel, Retrain
 
 WAIT_S = 25.0  # FIND3 answers once it is done. We wait too, but for less than a client's usual timeout.
 POLL_S = 0.5

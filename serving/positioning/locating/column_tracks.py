@@ -11,7 +11,7 @@ from radiofix.models.readings import Readings
 from radiofix.serving.http.bodies import MAX_OBJECTS
 from radiofix.serving.positioning.locating.windows import Windows, recent_scans
 from radiofix.types.scans import LATEST_TIME_S, MAX_ANCHORS, MAX_SCANS, MAX_STEP_M, MAX_TRACKS
-from radiofix.types.track_columns import TrackColumns
+from radiofix.types.signals.track_columns import TrackColumns
 
 
 class ColumnTracks:

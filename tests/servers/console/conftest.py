@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from radiofix.db.connections import opened
 from radiofix.settings import Settings
-from radiofix.store.tokens import Role, create_token
+from radiofix.store.access.tokens import Role, create_token
 
 PATIENCE_MS = 180_000  # jobs run at a low priority, so a busy machine starves them
 PHONE = {"viewport": {"width": 360, "height": 720}, "has_touch": True, "is_mobile": True}

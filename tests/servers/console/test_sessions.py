@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from radiofix.db.connections import opened
 from radiofix.settings import Settings
-from radiofix.store.tokens import revoke_token
+from radiofix.store.access.tokens import revoke_token
 
 
 def test_signing_out_in_one_tab_ends_the_others_and_the_next_person_starts_afresh(console, new_tab, site, new_site):

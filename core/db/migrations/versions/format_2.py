@@ -15,7 +15,7 @@ from radiofix.db.migrations.schema import BYTES, FLAG, JSON, NUMBER, REAL, TEXT,
 from radiofix.db.migrations.whereabouts import add_whereabouts
 from radiofix.errors import RadiofixError
 from radiofix.store.files import Stored, storage_root
-from radiofix.types.tags import tag_id
+from radiofix.types.signals.tags import tag_id
 
 revision, down_revision = "2", "1"
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from radiofix.store.files import replacing
+from radiofix.settings import Settings
+from radiofix.store.files import Stored, replacing
+from radiofix.store.sites import site_folder
 from radiofix.types.scans import Scan, Truth, unix_seconds
 from radiofix.types.visits import Visit
 
@@ -56,3 +58,8 @@ def visit_rows(visit: Visit) -> Iterator[SurveyRow]:
 def write_survey(path: Path, rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([COLUMNS, *rows])
+
+
+def uploads_folder(settings: Settings, site: str) -> Stored:
+    """Files wait here, in a folder for each upload, until a job has read them."""
+    return site_folder(settings, site) / "uploads"

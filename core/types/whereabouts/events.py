@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from radiofix.types.devices import is_same
 from radiofix.types.scans import Name
+from radiofix.types.whereabouts.devices import is_same
 
 MAX_WEBHOOKS = 20  # of a site; each has a thread
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from radiofix.db.connections import Database, opened
 from radiofix.settings import Settings
-from radiofix.store.anchor_positions import anchor_positions
-from radiofix.store.anchors import found_anchors, ignored_anchors
-from radiofix.store.collectors import list_collectors
+from radiofix.store.access.collectors import list_collectors
 from radiofix.store.evidence import dataset_hash
 from radiofix.store.files import Stamped, Stored, read_document, write_document
 from radiofix.store.live.devices import recent_devices
 from radiofix.store.live.scans import latest_scans
 from radiofix.store.sites import site_folder
+from radiofix.store.surveys.anchor_positions import anchor_positions
+from radiofix.store.surveys.found_anchors import found_anchors, ignored_anchors
 from radiofix.types.anchors import MIN_PLACED, SURVEYED_SHARE, AnchorPosition, AnchorsReply, Learnt, NextStep
 from radiofix.types.scans import anchor_id
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 import msgspec
 
-from radiofix.db.connections import Database, transaction, upsert
+from radiofix.db.connections import Database, transaction
+from radiofix.db.sql import upsert
 from radiofix.errors import InputError, NotFoundError
-from radiofix.store.anchors import ignored_anchors
 from radiofix.store.live.devices import read_devices
+from radiofix.store.surveys.found_anchors import ignored_anchors
 from radiofix.types.scans import MAX_NAME_CHARS, Reading, anchor_id, usable_name
+from radiofix.types.signals.tags import is_secret, tag_id
 from radiofix.types.sites import Site
-from radiofix.types.tags import is_secret, tag_id
 
 LONGEST_LEARNING_S = 6 * 3600.0  # learning that nobody ends would label the whole house as one room
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from radiofix.types.brokers import Link
+from radiofix.types.brokers import BrokerLink
 
 MIN_PLACES = 8  # surveyed cells that live scans must come from, before most kinds of drift can be told
 MAX_NAMED = 10
@@ -13,7 +13,7 @@ MAX_NAMED = 10
 Kind = Literal["gone", "new", "moved", "louder", "quieter"]
 
 
-class Area(msgspec.Struct, frozen=True):
+class Spot(msgspec.Struct, frozen=True):
     x: float | None
     y: float | None
     floor: int | None
@@ -28,7 +28,7 @@ class Change(msgspec.Struct, frozen=True):
     anchor: str
     kind: Kind
     evidence: str
-    areas: list[Area]  # where it is or was strongest, and so where to survey again
+    areas: list[Spot]  # where it is or was strongest, and so where to survey again
     replaces: str | None = None  # the silent anchor whose place a new one seems to have taken, as after a renaming
 
     def advice(self, site: str) -> str:
@@ -75,7 +75,7 @@ class Health(msgspec.Struct, kw_only=True):
     shadow: Shadow | None = None
     collectors: dict[str, list[str]] = msgspec.field(default_factory=dict)  # the problems of those that have any
     unheard_tags: list[str] = msgspec.field(default_factory=list)  # enrolled, with nothing stored of them
-    mqtt: Link | None = None
+    mqtt: BrokerLink | None = None
 
     def __str__(self) -> str:
         lines = self._model_lines()

@@ -111,7 +111,7 @@ def _expect(registry: Registry, expected: int | None) -> None:
 
 
 def _judge(registry: Registry, version: int) -> tuple[Action, str]:
-    from radiofix.flows.training.gate import run_gate  # a rollback should not wait for pandas
+    from radiofix.flows.versions.gate import run_gate  # a rollback should not wait for pandas
 
     champion = registry.champion()
     if champion == version:

@@ -11,6 +11,8 @@ from radiofix.settings import Settings
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
+ARTIFACTS = "/mlflow/artifacts/"  # in the address of every artifact of our own store, wherever the home or bucket is
+
 
 def mlflow_uri(settings: Settings) -> str:
     if not settings.database_url:

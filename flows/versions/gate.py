@@ -11,9 +11,9 @@ from radiofix.flows.anchored.drift import drift_of, drifted_readings
 from radiofix.flows.anchored.judging import judge_without_survey, too_little_truth
 from radiofix.flows.datasets.manifests import Dataset, current_dataset, load_readings
 from radiofix.flows.datasets.splits import TrackRecord
-from radiofix.flows.training.comparisons import Answers, save_comparison
-from radiofix.flows.training.lineage import learned_excluded, learned_tracks
 from radiofix.flows.training.registry import Registry, Version
+from radiofix.flows.versions.comparisons import Answers, save_comparison
+from radiofix.flows.versions.lineage import learned_excluded, learned_tracks
 from radiofix.models.catalogue import FROM_ANCHORS
 from radiofix.models.evaluation.comparison import Finding, compare_models
 from radiofix.models.evaluation.metrics import latency_ms

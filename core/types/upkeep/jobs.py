@@ -6,9 +6,6 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
 
-from radiofix.settings import Settings
-from radiofix.store.files import Stored
-from radiofix.store.sites import site_folder
 from radiofix.types.collectors import Text
 from radiofix.types.scans import Name
 
@@ -176,8 +173,3 @@ class Setting(Struct, frozen=True):
     default: str
     type: str
     choices: list[str] | None = None
-
-
-def uploads_folder(settings: Settings, site: str) -> Stored:
-    """Files wait here, in a folder for each upload, until a job has read them."""
-    return site_folder(settings, site) / "uploads"

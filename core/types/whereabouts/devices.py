@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
 
 from radiofix.types.scans import DevicePosition, DeviceScan, Name, Position, Reading
-from radiofix.types.tags import tag_id
+from radiofix.types.signals.tags import tag_id
 
 MAX_LABELS, MAX_LABEL_CHARS = 50, 1000
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from radiofix.types.events import EventKind, Reason
 from radiofix.types.scans import Position
 from radiofix.types.sites import Site
+from radiofix.types.whereabouts.events import EventKind, Reason
 
 SHORTEST_SPAN_S = 30.0  # so a device that walks all day makes 2,880 spans, and one that is parked makes one
 SPAN_REACH_M = 2.0
@@ -78,7 +78,7 @@ class Arrival(Struct):
     followed_s: float
 
 
-class Changes(NamedTuple):
+class PresenceChanges(NamedTuple):
     events: list[Event]  # each `leave` ends a stay
     spans: list[Span]  # that have ended
 
@@ -99,7 +99,7 @@ class Presence(Struct, omit_defaults=True):
     def zones(self) -> tuple[str, ...]:
         return tuple([stay.zone for stay in self.stays]) if self.present else ()
 
-    def see(self, at: Position, time_s: float, site: Site, changes: Changes) -> None:
+    def see(self, at: Position, time_s: float, site: Site, changes: PresenceChanges) -> None:
         if time_s - self.time_s > site.stale_after_s:
             self.vanish(changes)
         self._trace(at, time_s, changes)
@@ -110,7 +110,7 @@ class Presence(Struct, omit_defaults=True):
                 stay.dwelt = True
                 changes.events.append(Event("dwell", stay.zone, time_s, time_s - stay.since_s))
 
-    def vanish(self, changes: Changes) -> None:
+    def vanish(self, changes: PresenceChanges) -> None:
         if self.present:
             for level, stay in reversed(list(enumerate(self.stays))):
                 changes.events.append(_leave(stay, self.time_s, "silent", level))
@@ -123,7 +123,7 @@ class Presence(Struct, omit_defaults=True):
         in_time = not self.present and time_s - self.time_s <= site.stale_after_s
         return in_time and self.fix is not None and at.zones == tuple(stay.zone for stay in self.stays)
 
-    def resume(self, changes: Changes) -> None:
+    def resume(self, changes: PresenceChanges) -> None:
         """Its stays go on unbroken. Those who were told that it had left are told that it is back."""
         self.present, self.span = True, Span(self.time_s, self.time_s)
         changes.events.extend(Event("enter", stay.zone, self.time_s, 0.0) for stay in self.stays)
@@ -141,14 +141,14 @@ class Presence(Struct, omit_defaults=True):
         if self.span:
             self.span.start_s, self.span.end_s = moved(self.span.start_s), moved(self.span.end_s)
 
-    def _trace(self, at: Position, time_s: float, changes: Changes) -> None:
+    def _trace(self, at: Position, time_s: float, changes: PresenceChanges) -> None:
         if self.span and self.span.extend(at, time_s):
             return
         if self.span:
             changes.spans.append(self.span)
         self.span = Span(time_s, time_s, at.x, at.y, at.floor, at.moving)
 
-    def _settle(self, zones: tuple[str, ...], time_s: float, hold_s: float, changes: Changes) -> None:
+    def _settle(self, zones: tuple[str, ...], time_s: float, hold_s: float, changes: PresenceChanges) -> None:
         """A change counts once two positions in a row agree and it has held, so a device on a wall does not flap."""
         if not self.present:
             self.stays = []
@@ -169,7 +169,7 @@ class Presence(Struct, omit_defaults=True):
             self._move(zones, since_s, changes)
         return None
 
-    def _move(self, zones: tuple[str, ...], time_s: float, changes: Changes) -> None:
+    def _move(self, zones: tuple[str, ...], time_s: float, changes: PresenceChanges) -> None:
         for level, stay in reversed(list(enumerate(self.stays))):
             if stay.away_s is not None:
                 changes.events.append(_leave(stay, stay.away_s, "moved", level))

@@ -6,14 +6,15 @@ from typing import Literal
 
 import msgspec
 
-from radiofix.db.connections import Database, transaction, upsert
+from radiofix.db.connections import Database, transaction
+from radiofix.db.sql import upsert
 from radiofix.errors import ApiError, NotFoundError, RefusedError
-from radiofix.store.anchors import found_anchors, ignored_anchors
-from radiofix.store.tags import enrolled_tags
-from radiofix.store.tokens import Grant, Role, create_token, digest
-from radiofix.types.binning import DEFAULT_BIN_S
+from radiofix.store.access.tokens import Grant, Role, create_token, digest
+from radiofix.store.surveys.found_anchors import found_anchors, ignored_anchors
+from radiofix.store.surveys.tags import enrolled_tags
 from radiofix.types.collectors import EnrolReply, EnrolRequest, Heartbeat, Orders
 from radiofix.types.scans import anchor_id
+from radiofix.types.signals.binning import DEFAULT_BIN_S
 
 SILENT_S = 45.0  # four missed heartbeats
 DROPPED_LATELY_S = 86_400.0  # long enough for someone to see it

@@ -15,10 +15,10 @@ import msgspec
 
 from radiofix.db.connections import Database, transaction
 from radiofix.errors import ApiError, RefusedError
-from radiofix.store.anchors import forget_found, note_found
+from radiofix.store.access.tokens import Grant, Role
 from radiofix.store.live.readings import readings_between
 from radiofix.store.live.scans import scans_between
-from radiofix.store.tokens import Grant, Role
+from radiofix.store.surveys.found_anchors import forget_found, note_found
 from radiofix.types.scans import MAX_SCANS, Scan, unix_seconds
 from radiofix.types.visits import Visit, VisitReply
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from radiofix.db.connections import Database, among
+from radiofix.db.connections import Database
+from radiofix.db.sql import among
 
 ALERTS, ZONE_WEBHOOK, MQTT = "webhook", "zone_webhook", "mqtt"  # outlets, named after the site's settings for them
 PAGE = 1000

@@ -9,7 +9,7 @@ from statistics import median
 from msgspec import Struct
 
 from radiofix.store.evidence import Cell, Comparison, SurveyMap
-from radiofix.types.health import Health
+from radiofix.types.upkeep.health import Health
 from radiofix.types.visits import Visit
 from radiofix.types.zones import Zone
 

@@ -3,7 +3,7 @@
 import time
 
 from radiofix.db.connections import Database, transaction
-from radiofix.store.tokens import digest
+from radiofix.store.access.tokens import digest
 
 
 def add_link(database: Database, code: str, sealed_token: str, expires_s: float) -> None:

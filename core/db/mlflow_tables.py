@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import JSON, Connection, MetaData, NullPool, Table, create_engine, func, select, text
 
-from radiofix.runtime.frameworks import ARTIFACTS
+from radiofix.db.framework_databases import ARTIFACTS
 
 PAGE = 2_000  # rows
 _ADDRESSES = [

@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Mapping
 
-from radiofix.types.binning import is_heard
 from radiofix.types.scans import MAX_ANCHORS, anchor_id
+from radiofix.types.signals.binning import is_heard
 
 
 def within_limit(rssi: Mapping[str, float | None], known: Container[str]) -> dict[str, float | None]:

@@ -3,7 +3,7 @@
 import time
 
 from radiofix.db.connections import Database, transaction
-from radiofix.store.tokens import digest
+from radiofix.store.access.tokens import digest
 
 MAX_SESSIONS = 10_000  # browsers seldom sign out, so past this the oldest ends
 

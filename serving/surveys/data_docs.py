@@ -6,8 +6,8 @@ from litestar import Response
 
 from radiofix.errors import NotFoundError
 from radiofix.settings import Settings
-from radiofix.store.data_docs import index_page, self_contained
 from radiofix.store.sites import site_folder
+from radiofix.store.surveys.data_docs import index_page, self_contained
 
 _MEDIA = {"html": "text/html", "csv": "text/csv"}
 _PAGE = re.compile(r"[0-9a-f]{16}(/[\w-][\w.-]{0,99}){1,8}\.(html|csv)", re.ASCII)

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from radiofix.db.connections import Database, transaction, upsert
+from radiofix.db.connections import Database, transaction
+from radiofix.db.sql import upsert
 from radiofix.errors import InputError, NotFoundError
 from radiofix.types.anchors import MAX_PLACED, AnchorPosition
 from radiofix.types.scans import anchor_id

@@ -1,0 +1,1 @@
+"""What follows from positions: devices as people know them, events, stays and reports."""
