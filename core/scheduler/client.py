@@ -1,6 +1,7 @@
 """The one client of Prefect's REST API."""
 
 import os
+import random
 import time
 from functools import cache
 from typing import Any
@@ -12,7 +13,8 @@ from radiofix.errors import InputError, UnreachableError
 from radiofix.runtime.frameworks import prefect_sign_in
 from radiofix.settings import Settings
 
-BUSY_WAITS_S = (0, 0.1, 0.3, 1, 2, 4, 8)  # Prefect answers 503 while its database is locked
+# Prefect answers 503 at once if another write reaches its SQLite first, so on a busy server it takes many quick tries.
+BUSY_S, BUSY_WAIT_S = 45.0, 0.3
 _trust = cache(httpx.create_ssl_context)  # reading the authorities takes longer than a call does
 
 
@@ -47,14 +49,15 @@ class PrefectApi:
         self._call("DELETE", path)
 
     def _call(self, method: str, path: str, body: object = None, signed: bool = False) -> Any:
-        for wait_s in BUSY_WAITS_S:
-            time.sleep(wait_s)
+        deadline = time.monotonic() + BUSY_S
+        while True:
             try:
                 reply = self._http.request(method, path, json=body)
             except httpx.TransportError:
                 raise UnreachableError("Prefect is silent. Try again, or see its log.") from None
-            if reply.status_code != 503:
+            if reply.status_code != 503 or time.monotonic() > deadline:
                 break
+            time.sleep(random.uniform(0, BUSY_WAIT_S))
         if reply.status_code in (404, 409):
             return None
         if reply.status_code == 401:
