@@ -10,6 +10,7 @@ from msgspec import Meta
 from torch import Tensor
 
 from radiofix.models.tracks import Tracks
+from radiofix.models.training import fingerprints
 from radiofix.models.training.fingerprints import NeighbourOptions, Neighbours, chosen_options
 from radiofix.models.training.loop import TrainingData
 from radiofix.models.training.network import Network, Output
@@ -50,3 +51,6 @@ class SrlKnn(Neighbours):
 
 def fit(data: TrainingData, options: Options) -> Network:
     return SrlKnn(data.train, chosen_options(data.train, data.validation, options))
+
+
+refit = fingerprints.refit

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from radiofix.models.training import fingerprints
 from radiofix.models.training.fingerprints import NeighbourOptions, Neighbours, chosen_options
 from radiofix.models.training.loop import TrainingData
 from radiofix.models.training.network import Network, Output
@@ -17,3 +18,6 @@ class Wknn(Neighbours):
 
 def fit(data: TrainingData, options: Options) -> Network:
     return Wknn(data.train, chosen_options(data.train, data.validation, options))
+
+
+refit = fingerprints.refit

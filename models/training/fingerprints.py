@@ -1,5 +1,6 @@
 """The survey as a table of reference fingerprints, for the nearest-neighbour methods."""
 
+import copy
 import math
 from itertools import product
 from typing import Annotated, Literal, TypeVar
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 from radiofix.errors import RefusedError
 from radiofix.models.tracks import Tracks
 from radiofix.models.training.features import Representation, mean_heard, represent
-from radiofix.models.training.loop import Batches, mean_error
+from radiofix.models.training.loop import Batches, TrainingData, mean_error
 from radiofix.models.training.network import Encoder, Network, Output, dense_rows
 from radiofix.models.training.options import MethodOptions, Window
 from radiofix.types.scans import RSSI_FLOOR_DBM
@@ -23,8 +24,11 @@ AVERAGE_S = 2.0  # long enough to calm fading, short enough for a walker to stay
 MIN_HEARD_SHARE = 0.3  # an anchor heard less often during a stay is usually absent from a scan there
 MAX_REFERENCES = 50_000  # bounds the time of one answer; a larger survey is thinned evenly
 MAX_ENTRIES = 100_000_000  # references × anchors: 400 MB
-HALF_LIFE_S = 10.0  # a reading's dB above the floor halve with each such stretch of its age
+HALF_LIFE_S = 4.0  # a reading's feature halves with each such stretch of its age
 TRIAL_SCANS = 500
+ENOUGH_POINTS = 30  # fewer held-out points cannot tell settings apart, and the first of each is taken
+# Cosine copes far better with another device's gain. Held-out tracks share the survey's devices and do not show that.
+COSINE_CREDIT = 0.9
 DISTANCES = "euclidean", "cosine"
 
 
@@ -42,16 +46,17 @@ Chosen = TypeVar("Chosen", bound=NeighbourOptions)
 class Faded(Encoder):
     """Each anchor's dBm, nearer to the floor the older the reading is."""
 
-    def __init__(self, anchors: int) -> None:
+    def __init__(self, anchors: int, representation: Representation) -> None:
         super().__init__()
-        self.anchors = anchors
+        self.anchors, self.representation = anchors, representation
 
     def code(self, anchor: Tensor, rssi_dbm: Tensor, age_s: Tensor) -> Tensor:
-        return dense_rows(anchor, _faded_dbm(rssi_dbm, age_s) * (rssi_dbm < 0), self.anchors)
+        return dense_rows(anchor, _faded_dbm(rssi_dbm, age_s, self.representation) * (rssi_dbm < 0), self.anchors)
 
 
-def _faded_dbm(rssi_dbm: Tensor, age_s: Tensor) -> Tensor:
-    return RSSI_FLOOR_DBM + (rssi_dbm - RSSI_FLOOR_DBM) * (age_s * (-math.log(2) / HALF_LIFE_S)).exp()
+def _faded_dbm(rssi_dbm: Tensor, age_s: Tensor, representation: Representation) -> Tensor:
+    half_life_s = HALF_LIFE_S * (math.e if representation == "powed" else 1)
+    return RSSI_FLOOR_DBM + (rssi_dbm - RSSI_FLOOR_DBM) * (age_s * (-math.log(2) / half_life_s)).exp()
 
 
 def reference_starts(train: Tracks) -> np.ndarray:
@@ -68,15 +73,17 @@ def chosen_options(train: Tracks, validation: Tracks, options: Chosen) -> Chosen
     ks = [options.k] if options.k else [10, 4]
     representations = [options.representation] if options.representation else ["zero-one", "powed"]
     rows, errors = np.arange(0, len(validation), math.ceil(len(validation) / TRIAL_SCANS)), {}
-    codes = None
     for representation, distance in product(representations, [options.distance] if options.distance else DISTANCES):
         trial = msgspec.structs.replace(options, representation=representation, distance=distance)
+        if validation.has_xy and len(np.unique(validation.xyz_m, axis=0)) < ENOUGH_POINTS:
+            return msgspec.structs.replace(trial, k=ks[0])
         network = Neighbours(train, msgspec.structs.replace(trial, k=max(ks)))
-        codes = Batches(validation, network)[rows][0] if codes is None else codes
+        codes = Batches(validation, network)[rows][0]
         nearest = network.fingerprints.shortlist(codes, max(ks) + 1)
+        credit = COSINE_CREDIT if distance == "cosine" else 1
         for k in ks:
             output = network.fingerprints.blend(*(values[:, : k + 1] for values in nearest))
-            errors[msgspec.structs.replace(trial, k=k)] = mean_error([output], validation, rows)
+            errors[msgspec.structs.replace(trial, k=k)] = credit * mean_error([output], validation, rows)
     return min(errors, key=errors.__getitem__)
 
 
@@ -86,7 +93,20 @@ class Neighbours(Network):
     def __init__(self, train: Tracks, options: NeighbourOptions, steps: int = 1) -> None:
         fingerprints = Fingerprints(train, options)
         super().__init__(steps * fingerprints.average, train)
-        self.fingerprints, self.encoder = fingerprints, Faded(len(train.anchors))
+        self.options, self.fingerprints = options, fingerprints
+        self.encoder = Faded(len(train.anchors), fingerprints.representation)
+
+
+def refit(network: Neighbours, data: TrainingData, options: NeighbourOptions) -> Neighbours:
+    """With the validation tracks among the references."""
+    survey = data.train.followed_by(data.validation)
+    if not fits_in_memory(survey):
+        return network
+    refitted = copy.copy(network)
+    refitted.fingerprints = Fingerprints(
+        survey, msgspec.structs.replace(network.options, average=network.fingerprints.average)
+    )
+    return refitted
 
 
 class Fingerprints(nn.Module):
@@ -104,7 +124,9 @@ class Fingerprints(nn.Module):
         readings, starts = train.readings, reference_starts(train)
         kept = slice(None, None, math.ceil(len(starts) / MAX_REFERENCES))
         where = starts.searchsorted(readings.scan, side="right") - 1, readings.anchor
-        faded_dbm = _faded_dbm(torch.tensor(readings.rssi_dbm), torch.tensor(readings.ages_s)).numpy()
+        faded_dbm = _faded_dbm(
+            torch.tensor(readings.rssi_dbm), torch.tensor(readings.ages_s), self.representation
+        ).numpy()
         shape = len(starts), len(train.anchors)
         total_dbm, heard = (csr_array((x, where), shape)[kept].toarray() for x in (faded_dbm, np.ones_like(faded_dbm)))
         steady = heard >= MIN_HEARD_SHARE * np.diff(starts, append=len(train))[kept, None]
