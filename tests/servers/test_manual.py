@@ -22,7 +22,7 @@ PAGES = [*FIRST, *sorted({f"docs/{page.name}" for page in ROOT.glob("docs/*.md")
 # here, and they have tests of their own.
 USAGE_ONLY = re.compile(
     r"(up|serve|demo|worker|mlflow|prefect|restore|enrol|collect|survey|doctor|reproduce"
-    r"|exclude \S+ --area|data fetch)\b"
+    r"|exclude \S+ --area|data fetch|import-model)\b"
 )
 IN_COMPOSE = "docker compose run --rm cli"  # these too, since they need a container engine
 BEFORE = {  # what the text around a command takes as done
