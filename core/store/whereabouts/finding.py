@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from radiofix.db.connections import Database
 from radiofix.errors import InputError, NotFoundError
-from radiofix.store.live.devices import Latest, aged, latest_rows
+from radiofix.store.live.devices import Latest, aged, count_devices, latest_rows
 from radiofix.store.live.packing import unpack_position
 from radiofix.store.live.scans import scans_between
 from radiofix.store.whereabouts.details import NO_DETAILS, device_of, read_details
@@ -97,14 +97,21 @@ def find_devices(database: Database, site: Site, wanted: DeviceFilter, limit: in
     """In the order of their ids."""
 
     def each() -> Iterator[Device]:
-        last, query = after, f"{_IDS} ORDER BY device LIMIT {min(10 * limit, AT_ONCE)}"
-        while ids := [device for (device,) in database.execute(query, (site.name, last)).fetchall()]:
-            rows = device_rows(database, site.name, ids)
+        for rows in _pages(database, site.name, limit, after):
             described = [row for row in rows if wanted.describes(row.device, row.details or NO_DETAILS)]
             yield from to_devices(database, site, described)
-            last = ids[-1]
 
     return list(islice(filter(wanted.passes, each()), limit))
+
+
+def _pages(database: Database, site: str, limit: int, after: str) -> Iterator[list[DeviceRow]]:
+    if not after and count_devices(database, site) < limit:  # all of them are needed, and one query is twice as quick
+        yield device_rows(database, site)
+        return
+    query = f"{_IDS} ORDER BY device LIMIT {min(10 * limit, AT_ONCE)}"
+    while ids := [device for (device,) in database.execute(query, (site, after)).fetchall()]:
+        yield device_rows(database, site, ids)
+        after = ids[-1]
 
 
 def _last_fix(database: Database, site: Site, presence: Presence, latest: Latest | None) -> LastFix | None:
