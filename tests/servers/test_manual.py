@@ -54,9 +54,10 @@ def files(tmp_path_factory, office_files):
     (folder / "walks" / walks[0].name).rename(folder / "walks" / "walk-17.csv")
     for name in ("recording.csv", "walk.csv"):
         shutil.copy(walks[-1], folder / name)
-    (folder / "wifi220").mkdir()
-    (folder / "wifi220" / "train").symlink_to(folder / "walks")
-    (folder / "wifi220" / "val").symlink_to(folder / "test-walks")
+    for public in (folder / "wifi220", folder / "mall"):
+        public.mkdir()
+        (public / "train").symlink_to(folder / "walks")
+        (public / "val").symlink_to(folder / "test-walks")
     (folder / "devices.csv").write_text("device,name,type,owner\nc3:00:00:1a:2b:3c,Pump 12,pump,ICU\n")
     places = ([one.id, *one.xyz_m, int(one.xyz_m[2] // STOREY_M)] for one in office_radio().anchors)
     (folder / "anchors.csv").write_text("\n".join(["anchor,x,y,z,floor", *(",".join(map(str, row)) for row in places)]))
