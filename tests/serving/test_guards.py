@@ -17,6 +17,7 @@ from radiofix.serving.monitoring import JsonLines, metrics_text
 from radiofix.serving.positioning import batch as batching
 from radiofix.serving.registries import FolderRegistry
 from radiofix.store.access.tokens import Role
+from radiofix.store.journal import Decision, record_decision
 from radiofix.store.sites import Site, save_site
 
 RSSI = {"02:00:00:00:00:00": -50}
@@ -124,6 +125,8 @@ class Relay:
 
 
 def test_with_the_registry_down_a_restart_serves_the_last_champion(settings, office_model, tmp_path):
+    save_site(settings, Site(name="office"))
+    record_decision(settings, "office", Decision("promoted", 7, "It is the first."))
     shutil.copytree(office_model(), tmp_path / "models" / "office" / "7")
     for registry in (Relay(tmp_path / "models"), Failing(tmp_path)):
         serving = champions.Champions(settings, registry)

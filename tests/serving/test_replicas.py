@@ -36,7 +36,9 @@ def until(condition):
 
 
 @pytest.fixture
-def replica(settings, start_api):
+def replica(settings, start_api, monkeypatch):
+    # Its start-up tidying locks the whole site for a moment, and would wait for good behind a lock that a test holds.
+    monkeypatch.setattr("radiofix.serving.housekeeping.tidy", lambda *_: None)
     save_site(settings, SITE)
     return start_api()
 
