@@ -28,6 +28,7 @@ from radiofix.models.inference.card import read_card, write_card
 from radiofix.models.methods import method_options
 from radiofix.models.training.fitting import fit_model
 from radiofix.serving.champions import Champions
+from radiofix.serving.live.presence import follow_devices
 from radiofix.serving.positioning.join import Joiner, ReadingsJob
 from radiofix.serving.positioning.record import Recorder, ScansJob
 from radiofix.serving.registries import FolderRegistry
@@ -35,6 +36,7 @@ from radiofix.settings import Settings
 from radiofix.store.archive import parquet
 from radiofix.store.archive.catalogue import add_archive, site_archives
 from radiofix.store.archive.compaction import write_archive
+from radiofix.store.journal import Decision, record_decision
 from radiofix.store.live.retention import tidy
 from radiofix.store.sites import create_site
 from radiofix.types.sites import Site
@@ -166,12 +168,16 @@ def scale(home: Path) -> None:
         champions, heard = serve_model(database.settings, "wifi220/train")
         recorder = Recorder(database, champions)
         send_scans(recorder, heard, 80, 720, now_s - 7300)
+        follow_devices(database, SITE)  # as a running API would have, long before they are archived
         tidy(database, SITE, now=True)
         fill_archive(database, round(float(os.environ.get("MILLIONS", 20)) * 1e6 / (12 * 80 * 720)))
         names = [f"group-{group:02}-device-{n}" for group in range(12) for n in range(80)]
         recorder.record([ScansJob("office", [DeviceScan(device=name, rssi={}) for name in names], now_s)])
+        follow_devices(database, SITE)
         database.execute("UPDATE devices SET archived_s = ?", (now_s - 7300,))
         send_scans(recorder, heard, 300, 600, now_s - 3100)
+        follow_devices(database, SITE)
+        record_decision(database.settings, "office", Decision("promoted", 1, "The API serves its own copy."))
         report("archived", scans=sum(one.row_count for one in site_archives(database, "office")))
     headers = {"authorization": f"Bearer {run('token', 'create', '--role', 'admin')['token']}"}
     with (

@@ -78,5 +78,5 @@ def train(on: str | Splits, method: str, paper: bool = False, **changes: object)
 
 def report(name: str, **figures: object) -> None:
     """One JSON line for each measurement."""
-    rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in figures.items()}
+    rounded = {key: round(float(value), 3) if isinstance(value, float) else value for key, value in figures.items()}
     print(msgspec.json.encode({"name": name, **rounded}).decode(), flush=True)
