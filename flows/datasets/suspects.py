@@ -5,6 +5,7 @@ another floor, or much further off than is usual for the site. Moments at a plac
 only if others know their signals well, so a new wing is not suspect. `benchmarks/suspects.py` measures the result.
 """
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ USUAL_MOMENTS = 2_000  # from all over the site, which show how well its tracks 
 AGE_HALF_LIFE_S = 4.0
 NEIGHBOURS = 5
 QUERIES_AT_ONCE = 200
+MAX_SHARING = 4_000  # ground that was surveyed more often is thinned out, or the time would grow with its square
 MIN_GROUPS = 6  # fewer walks and points cannot outvote each other
 CELL_M = 3.0
 STOREY_M = 2.5  # where a survey has heights and no floors
@@ -98,14 +100,17 @@ def _unit_vectors(parts: Sequence[TrackSamples]) -> sparse.csr_array:
 def _neighbours(vectors: sparse.csr_array, group: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The most similar moments of other groups, and their mean cosine; NaN where too few share an anchor."""
     nearest, cosine = np.zeros((len(queries), NEIGHBOURS), int), np.full(len(queries), np.nan)
-    by_anchor = vectors.T.tocsr()
+    sharing = np.bincount(vectors.indices)[vectors.indices].mean()  # the moments that hear a usual reading's anchor
+    kept = np.arange(0, vectors.shape[0], math.ceil(sharing / MAX_SHARING))
+    by_anchor = vectors[kept].T.tocsr()
     for start in range(0, len(queries), QUERIES_AT_ONCE):
         block = vectors[queries[start : start + QUERIES_AT_ONCE]] @ by_anchor
         for at, (low, high) in enumerate(zip(block.indptr, block.indptr[1:], strict=False), start):
-            others = group[block.indices[low:high]] != group[queries[at]]
+            found = kept[block.indices[low:high]]
+            others = group[found] != group[queries[at]]
             if len(similar := block.data[low:high][others]) >= NEIGHBOURS:
                 best = np.argpartition(-similar, NEIGHBOURS - 1)[:NEIGHBOURS]
-                nearest[at], cosine[at] = block.indices[low:high][others][best], similar[best].mean()
+                nearest[at], cosine[at] = found[others][best], similar[best].mean()
     return nearest, cosine
 
 

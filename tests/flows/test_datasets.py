@@ -80,7 +80,9 @@ def test_a_walk_with_wrong_truth_is_held_until_it_is_accepted(settings, add, wal
     assert load_evidence(settings, "s", SurveyMap).held == ()
 
 
-def test_a_bad_walk_in_a_first_survey_is_held_and_leaves_no_split_empty(settings, add, walks):
+@pytest.mark.parametrize("sharing", [4_000, 200], ids=["all moments", "thinned out"])
+def test_a_bad_walk_in_a_first_survey_is_held_and_leaves_no_split_empty(settings, add, walks, sharing, monkeypatch):
+    monkeypatch.setattr("radiofix.flows.datasets.suspects.MAX_SHARING", sharing)
     dataset, _ = add(walks.assign(y=walks["y"] + 15 * (walks["track"] == 3)))
     assert [track.name for track in dataset.tracks if track.held] == [
         Path(walks.query("track == 3")["file"].iloc[0]).name
