@@ -13,7 +13,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -104,7 +104,8 @@ def disk(home: Path) -> None:
     try:
         with loaded("a full disk", home) as (load, _):
             load.wait_for_more(100)
-            (home / "filler").write_bytes(bytes(max(0, psutil.disk_usage(str(home)).free - 200_000)))
+            with suppress(OSError):  # the senders may take the last of the room first
+                (home / "filler").write_bytes(bytes(max(0, psutil.disk_usage(str(home)).free - 200_000)))
             while load.refusals[503] < 50:
                 time.sleep(0.1)
             (home / "filler").unlink()
