@@ -45,19 +45,8 @@ def train_from_anchors(sources: Sources, recipe: Recipe, options: Options, paren
             run.log_text(_page(title, known, learnt), REPORT_FILE)
         version = step("register", training.register)(registry, run, fitted, recipe, sources.dataset.parts)
         sources.remember(learnt)
-        return Trained(
-            version=version,
-            model=recipe.method,
-            promoted=False,
-            metrics=metrics,
-            validation=fitted.validation,
-            reason=f"Version {version} is registered.",
-            report=run.artifact(REPORT_FILE),
-            training_s=fitted.training_s,
-            size_mb=fitted.size_mb,
-            notes=tuple(learnt.warnings()),
-            learnt=learnt,
-        )
+        trained = Trained.registered(version, recipe.method, run, fitted, metrics)
+        return msgspec.structs.replace(trained, notes=tuple(learnt.warnings()), learnt=learnt)
 
 
 def _known(sources: Sources, recipe: Recipe, champion: int | None) -> Known:

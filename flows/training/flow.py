@@ -19,7 +19,6 @@ from radiofix.flows.ingest.survey_map import map_survey
 from radiofix.flows.ingest.uploads import ingest_uploads, uploads_waiting
 from radiofix.flows.orchestration.prefect_setup import flow, step
 from radiofix.flows.readers.hints import Hints
-from radiofix.flows.reports.evaluation import REPORT_FILE
 from radiofix.flows.training import register as training
 from radiofix.flows.training.choice import better_method
 from radiofix.flows.training.recipes import Recipe, recipe_of
@@ -112,17 +111,7 @@ class Trainer:
         title = f"{self.registry.site}: {recipe.method}"
         metrics = step("evaluate", training.evaluate)(run, title, fitted, drifted_splits(self.splits, self.drift_db))
         version = step("register", training.register)(self.registry, run, fitted, recipe, self.dataset.parts)
-        return Trained(
-            version=version,
-            model=recipe.method,
-            promoted=False,
-            metrics=metrics,
-            validation=fitted.validation,
-            reason=f"Version {version} is registered.",
-            report=run.artifact(REPORT_FILE),
-            training_s=fitted.training_s,
-            size_mb=fitted.size_mb,
-        )
+        return Trained.registered(version, recipe.method, run, fitted, metrics)
 
     def train(self, method: str, options: MethodOptions, parent: str | None = None) -> Trained:
         if isinstance(options, AnchorOptions):

@@ -35,6 +35,21 @@ class Trained(msgspec.Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()  # of uploads that were refused or have to wait, and of anchors that need a look
     learnt: Learnt | None = None  # by a model that starts from the anchors' places
 
+    @classmethod
+    def registered(cls, version: int, method: str, run: Run, fitted: Fitted, metrics: Metrics) -> "Trained":
+        """A version that the gate has yet to see."""
+        return cls(
+            version=version,
+            model=method,
+            promoted=False,
+            metrics=metrics,
+            validation=fitted.validation,
+            reason=f"Version {version} is registered.",
+            report=run.artifact(REPORT_FILE),
+            training_s=fitted.training_s,
+            size_mb=fitted.size_mb,
+        )
+
     def __str__(self) -> str:
         lines = [self.learnt.summary(), *self.learnt.warnings()] if self.learnt else []
         if self.metrics.n:
