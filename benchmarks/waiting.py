@@ -2,7 +2,8 @@
 
 python benchmarks/waiting.py [IDLE_SECONDS]
 
-It uses only the command line, so the same file measures an earlier release. The idle period should span a watch.
+It uses only the command line, so the same file measures an earlier release. The idle period should span a watch, and
+the default spans two. `up` is measured twice: with a site and its model, and then with a retraining schedule as well.
 """
 
 import os
@@ -10,6 +11,7 @@ import resource
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,7 @@ from commands import started, timed
 
 from radiofix.simulation.office import office_radio, office_walk
 
-SETTLE_S = 30
+SETTLE_S, SAMPLE_S = 30, 5
 
 
 def cost(label: str, *arguments: object) -> None:
@@ -37,6 +39,30 @@ def cpu_s_of(process: psutil.Process) -> float:
     return sum(sum(one.cpu_times()[:4]) for one in family_of(process))
 
 
+def memory_of(process: psutil.Process) -> np.ndarray:
+    """USS, PSS and RSS: a page that processes share counts for none of them, for a part each, or for each in full."""
+    total = np.zeros(3)
+    for one in family_of(process):
+        with suppress(psutil.NoSuchProcess):
+            memory = one.memory_full_info()
+            total += memory.uss, memory.pss, memory.rss
+    return total
+
+
+def idle(label: str, idle_s: float) -> None:
+    """Memory is the mean over the period, so a process that comes and goes counts for as long as it lives."""
+    with started("up") as (_, server):
+        up = psutil.Process(server.pid)
+        time.sleep(SETTLE_S)
+        began_s, before_s, samples = time.monotonic(), cpu_s_of(up), []
+        while time.monotonic() - began_s < idle_s:
+            time.sleep(SAMPLE_S)
+            samples.append(memory_of(up))
+        cores = (cpu_s_of(up) - before_s) / (time.monotonic() - began_s)
+    uss, pss, rss = np.mean(samples, axis=0) / 1e6
+    print(f"{label:24} {uss:4.0f} MB USS  {pss:4.0f} MB PSS  {rss:4.0f} MB RSS  {cores:.4f} of a core", flush=True)
+
+
 def main(idle_s: float) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["RADIOFIX_HOME"] = f"{scratch}/home"
@@ -47,14 +73,9 @@ def main(idle_s: float) -> None:
         cost("train again", "train", "office", "--model", "wknn", "--set", "k=3")
         cost("models", "models", "office")
         cost("status", "status", "office")
-        with started("up") as (_, server):
-            up = psutil.Process(server.pid)
-            time.sleep(SETTLE_S)
-            before_s = cpu_s_of(up)
-            time.sleep(idle_s)
-            cores = (cpu_s_of(up) - before_s) / idle_s
-            own_mb = sum(one.memory_full_info().uss for one in family_of(up)) / 1e6
-            print(f"{'idle up':24} {own_mb:6.0f} MB (USS)  {cores:.3f} of a core")
+        idle("idle up", idle_s)
+        timed("schedule", "office", "--cron", "0 3 * * *", "--on-data", "--on-drift")
+        idle("idle up, with a schedule", idle_s)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import select
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -33,6 +35,11 @@ class Server:
     arguments: Sequence[str]  # of `python -m`
     environment: Mapping[str, str] = field(default_factory=dict)
     certificate: Path | None = None  # if it speaks TLS
+    listener: socket.socket | None = None  # if it starts only when someone connects to this, which it then takes over
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}-{self.port}"
 
     @property
     def url(self) -> str:
@@ -43,21 +50,25 @@ class Server:
 
     def is_ready(self) -> bool:
         try:
-            verify = trusting(self.certificate.read_text()) if self.certificate else None
-            return httpx.get(self.url + self.health_path, trust_env=False, verify=verify or True).is_success
+            verify = trusting(self.certificate.read_text()) if self.certificate else False  # plain HTTP
+            return httpx.get(self.url + self.health_path, trust_env=False, verify=verify).is_success
         except httpx.TransportError:
             return False
 
 
-def uvicorn_arguments(port: int, *app: str, host: str = LOOPBACK) -> list[str]:
-    return ["uvicorn", f"--host={host}", f"--port={port}", "--no-access-log", "--timeout-graceful-shutdown=3", *app]
+def uvicorn_arguments(at: int | socket.socket, *app: str, host: str = LOOPBACK) -> list[str]:
+    """To serve at a port, or on a listener that it inherits."""
+    address = [f"--host={host}", f"--port={at}"] if isinstance(at, int) else [f"--fd={at.fileno()}"]
+    return ["uvicorn", *address, "--no-access-log", "--timeout-graceful-shutdown=3", *app]
 
 
 class Part:
     """One child process, which can be started again after it dies."""
 
-    def __init__(self, name: str, arguments: Sequence[str], environment: Mapping[str, str], log: Path | None) -> None:
-        self.name, self._arguments, self._log = name, arguments, log
+    def __init__(
+        self, name: str, arguments: Sequence[str], environment: Mapping[str, str], log: Path | None, fds: Sequence[int]
+    ) -> None:
+        self.name, self._arguments, self._log, self._fds = name, arguments, log, fds
         self._environment = {**os.environ, **environment, _MARK: secrets.token_hex(8)}
         self._wait_s = FIRST_WAIT_S
         self._restart_at: float | None = None
@@ -98,6 +109,7 @@ class Part:
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                pass_fds=self._fds,
             )
         self._started_at = time.monotonic()
 
@@ -107,20 +119,29 @@ class Running:
         self.logs = logs  # with no folder, the children write to our own stderr
         self.parts: list[Part] = []
         self._begun: set[Path] = set()
+        self._unasked: dict[socket.socket, Server] = {}
 
-    def start(self, name: str, arguments: Sequence[str], environment: Mapping[str, str]) -> Part:
-        """Run `python -m` with these arguments."""
+    def add(self, server: Server) -> None:
+        if server.listener:
+            self._unasked[server.listener] = server
+        else:
+            self.start(server.label, server.arguments, server.environment)
+
+    def start(
+        self, name: str, arguments: Sequence[str], environment: Mapping[str, str], fds: Sequence[int] = ()
+    ) -> Part:
+        """Run `python -m` with these arguments, and hand it these open files."""
         log = self.logs / f"{name.lower()}.log" if self.logs else None
         if log and log not in self._begun:  # a part that starts again adds to its log
             log.write_bytes(b"")
             self._begun.add(log)
-        self.parts.append(Part(name, arguments, environment, log))
+        self.parts.append(Part(name, arguments, environment, log, fds))
         return self.parts[-1]
 
     def wait_until_ready(self, servers: Sequence[Server]) -> None:
         deadline = time.monotonic() + START_S
         for server in servers:
-            while not server.is_ready():
+            while not (server.listener or server.is_ready()):
                 self.check()
                 if time.monotonic() > deadline:
                     raise RadiofixError(f"{server.name} did not start in {START_S} s. {self._where}")
@@ -142,7 +163,13 @@ class Running:
         while True:
             for part in self.parts:
                 part.revive()
-            time.sleep(0.5)
+            for listener in select.select(list(self._unasked), [], [], 1.0)[0]:
+                server = self._unasked[listener]
+                try:
+                    self.start(server.label, server.arguments, server.environment, [listener.fileno()])
+                    del self._unasked[listener]
+                except OSError:  # with no memory or disk to start it, the caller waits and the others go on
+                    time.sleep(FIRST_WAIT_S)
 
     def stop(self) -> None:
         for part in self.parts:
@@ -169,7 +196,7 @@ def running(servers: Sequence[Server], logs: Path | None) -> Iterator[Running]:
     group = Running(logs)
     try:
         for server in servers:
-            group.start(f"{server.name}-{server.port}", server.arguments, server.environment)
+            group.add(server)
         group.wait_until_ready(servers)
         yield group
     finally:

@@ -23,7 +23,8 @@ class PrefectApi:
 
     def __init__(self, settings: Settings, url: str) -> None:
         self.settings, self.url = settings, url
-        self._http = httpx.Client(base_url=url, verify=_trust(), timeout=30, trust_env=False)
+        verify = _trust() if url.startswith("https:") else False
+        self._http = httpx.Client(base_url=url, verify=verify, timeout=30, trust_env=False)
         if settings.prefect_url and (key := os.environ.get("PREFECT_API_KEY")):
             self._http.headers["authorization"] = f"Bearer {key}"
         else:

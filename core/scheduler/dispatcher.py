@@ -20,16 +20,32 @@ from radiofix.runtime.processes import STOP_S, Running
 from radiofix.scheduler.client import PrefectApi
 from radiofix.scheduler.deployments import ALL_SITES, JOB_FLOW, QUICK, RETRAIN_FLOW, SLOW, WATCH_FLOW, Deployments
 from radiofix.scheduler.offline_runs import report_offline_runs
-from radiofix.scheduler.runs import SCHEDULE, UNDER_WAY, WORKER, WORKER_STOPPED, is_orphan, iso_time, worker_lock
+from radiofix.scheduler.runs import (
+    SCHEDULE,
+    UNDER_WAY,
+    WORKER,
+    WORKER_STOPPED,
+    is_orphan,
+    iso_time,
+    seconds,
+    worker_lock,
+)
 from radiofix.settings import Settings
 from radiofix.store.activity import activity
 from radiofix.store.journal import Decision, record_decision
 from radiofix.store.sites import site_exists, site_names
 
-POLL_S = 2.0
+POLL_S = 1.0
+ASK_S = 2.0  # between questions to a server elsewhere, which cannot ring the doorbell
 HEARTBEAT_S = 30  # Prefect shows a pool as not ready after three missed ones
 QUIET_WATCH_S = 3600.0  # between watches while nothing arrives or changes
 RETRY_S = 10.0
+LINGER_S, WATCH_LINGER_S = 60, 5  # of an idle worker. Someone at the console seldom starts just one job.
+
+
+def doorbell(settings: Settings) -> Path:
+    """The home's own server touches this when it may have queued a run, which spares it being asked all day."""
+    return settings.folder("locks") / "prefect-queued"
 
 
 class Dispatcher:
@@ -40,6 +56,8 @@ class Dispatcher:
         self._beat_s = self._watched_s = self._retry_at_s = 0.0
         self._next_watch_s = time.time() + self._settings.watch_s
         self._activity: object = None
+        self._doorbell, self._rung_ns = doorbell(self._settings), 0
+        self._ask_at_s = 0.0
 
     def prepare(self) -> None:
         """Make the deployments, bring stored ones up to date, and settle what happened while nothing was running."""
@@ -76,21 +94,28 @@ class Dispatcher:
                 worker.kill_leftovers()
             self._end_orphans(own_too=True)
             self.workers.parts.clear()
-        if now_s >= self._retry_at_s and self._any_due(now_s):
+        if now_s >= self._retry_at_s and (due := self._due_run(now_s)):
+            linger_s = WATCH_LINGER_S if due == WATCH_FLOW else LINGER_S
             environment = prefect_environment(self._settings)
             environment |= {"PREFECT_API_URL": self._prefect.url, "RADIOFIX_HOME": str(self._settings.home)}
-            self.workers.start(
-                "Schedules", ["radiofix.flows.orchestration.worker", self._name, *self._pools], environment
-            )
+            arguments = ["radiofix.flows.orchestration.worker", self._name, *self._pools, str(linger_s)]
+            self.workers.start("Schedules", arguments, environment)
 
-    def _any_due(self, now_s: float) -> bool:
-        due = {
+    def _due_run(self, now_s: float) -> str | None:
+        """Its name. Prefect's scheduler does not ring, but makes runs so far ahead that a look a heartbeat will do."""
+        rung_ns = self._doorbell.stat().st_mtime_ns if self._doorbell.exists() else 0
+        if rung_ns == self._rung_ns and now_s < self._ask_at_s:
+            return None
+        ask_at_s = now_s + (ASK_S if self._settings.prefect_url else HEARTBEAT_S)
+        soon = {
             "state": {"type": {"any_": ["SCHEDULED"]}},
-            "next_scheduled_start_time": {"before_": iso_time(now_s + 1)},
+            "next_scheduled_start_time": {"before_": iso_time(ask_at_s + 1)},
         }
-        return bool(
-            self._prefect.post("flow_runs/count", {"flow_runs": due, "work_pools": {"name": {"any_": self._pools}}})
-        )
+        query = {"flow_runs": soon, "work_pools": {"name": {"any_": self._pools}}}
+        runs = self._prefect.post("flow_runs/filter", query | {"sort": "NEXT_SCHEDULED_START_TIME_ASC", "limit": 1})
+        self._rung_ns = rung_ns
+        self._ask_at_s = seconds(runs[0]["next_scheduled_start_time"]) - 1 if runs else ask_at_s
+        return runs[0]["name"] if runs and now_s >= self._ask_at_s else None
 
     def _queue_watch(self, now_s: float) -> None:
         with opened(self._settings) as database:
@@ -101,7 +126,7 @@ class Dispatcher:
         queued = {"deployment_id": {"any_": [deployment["id"]]}, "state": {"type": {"any_": ["SCHEDULED"]}}}
         if not deployment["paused"] and not self._prefect.post("flow_runs/count", {"flow_runs": queued}):
             period = int(now_s // self._settings.watch_s)  # several workers then make one run between them
-            run = {"name": "watch", "idempotency_key": f"{deployment['id']}-{period}"}
+            run = {"name": WATCH_FLOW, "idempotency_key": f"{deployment['id']}-{period}"}
             self._prefect.post(f"deployments/{deployment['id']}/create_flow_run", run)
         self._activity, self._watched_s = latest, now_s
 

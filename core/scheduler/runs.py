@@ -21,7 +21,7 @@ LATEST = 30
 UNDER_WAY = ["PENDING", "RUNNING", "CANCELLING"]
 WORKER_STOPPED = "Its worker stopped before it ended. Start it again."
 _STATES = {"SCHEDULED": "queued", "COMPLETED": "done", "FAILED": "failed", "CRASHED": "failed", "CANCELLED": "failed"}
-_UNTAKEN_S = 30.0  # an idle worker looks for runs every two seconds
+_UNTAKEN_S = 30.0  # an idle worker finds a run within seconds
 _CLOCKS_APART_S = 5.0  # ours and Prefect's; a run that it has just made must count as due
 _UNLABELLED_S = 60.0  # a worker labels a run as it takes it
 
@@ -87,7 +87,7 @@ class SiteRuns:
         next_runs = [] if schedule.paused else self._prefect.post("flow_runs/filter", query)
         return msgspec.structs.replace(
             schedule,
-            next_run=next((_seconds(run["expected_start_time"]) for run in next_runs), None),
+            next_run=next((seconds(run["expected_start_time"]) for run in next_runs), None),
             last_run=next(iter(self._search(own | {"tags": None}, limit=1)), None),
         )
 
@@ -105,7 +105,7 @@ class SiteRuns:
             "id": run["id"],
             "order": run["parameters"].get("order", msgspec.to_builtins(Retrain())),
             "who": run["parameters"].get("who", SCHEDULE),
-            "time": _seconds(run["expected_start_time"]),
+            "time": seconds(run["expected_start_time"]),
             "state": state,
             "text": text,
             "share": share or None,
@@ -123,7 +123,7 @@ class SiteRuns:
             return state, text
         if state == "running" and is_orphan(self._settings, run):
             return "failed", WORKER_STOPPED
-        if state == "queued" and time.time() - _seconds(run["expected_start_time"]) > _UNTAKEN_S:
+        if state == "queued" and time.time() - seconds(run["expected_start_time"]) > _UNTAKEN_S:
             return state, "It waits for a free worker. If no other job is running, start one with `radiofix worker`."
         return state, (run["labels"] or {}).get(DOING, "Starting.")
 
@@ -132,7 +132,7 @@ def is_orphan(settings: Settings, run: dict[str, Any]) -> bool:
     """Prefect shows a run whose worker is gone as running, for ever. A worker holds a lock while it lives."""
     if worker := (run["labels"] or {}).get(WORKER):
         return not _is_held(settings, worker_lock(worker))
-    return time.time() - _seconds(run["updated"]) > _UNLABELLED_S
+    return time.time() - seconds(run["updated"]) > _UNLABELLED_S
 
 
 def is_training(settings: Settings, site: str) -> bool:
@@ -164,5 +164,5 @@ def _in_states(*types: str) -> dict[str, Any]:
     return {"state": {"type": {"any_": types}}}
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()

@@ -1,4 +1,4 @@
-"""Prefect's worker, for as long as there is work. The dispatcher starts it, with NAME POOL QUICK_POOL."""
+"""Prefect's worker, for as long as there is work. The dispatcher starts it, with NAME POOL QUICK_POOL LINGER_S."""
 
 import asyncio
 import os
@@ -19,7 +19,6 @@ from radiofix.scheduler.deployments import QUICK_WORKER
 RUNS_AT_ONCE = 3  # a long training leaves room for the watch, and for one more site
 QUICK_RUNS_AT_ONCE = 4
 GRACE_S = 3  # for a run to tell Prefect that it was stopped
-LINGER_S = 60.0  # someone at the console seldom starts just one job
 
 
 class QuickWorker(ProcessWorker):
@@ -33,21 +32,21 @@ class QuickWorker(ProcessWorker):
         return ProcessWorkerResult(status_code=0, identifier=str(flow_run.id))
 
 
-async def work(name: str, pool: str, quick_pool: str) -> None:
+async def work(name: str, pool: str, quick_pool: str, linger_s: str) -> None:
     workers = [
         ProcessWorker(pool, name=name, limit=RUNS_AT_ONCE, prefetch_seconds=1),
         QuickWorker(quick_pool, name=name, limit=QUICK_RUNS_AT_ONCE, prefetch_seconds=1),
     ]
-    await asyncio.gather(*(worker.start() for worker in workers), end_when_idle(workers))
+    await asyncio.gather(*(worker.start() for worker in workers), end_when_idle(workers, float(linger_s)))
 
 
-async def end_when_idle(workers: list[ProcessWorker]) -> None:
+async def end_when_idle(workers: list[ProcessWorker], linger_s: float) -> None:
     busy_at = time.monotonic()
     while True:
         await asyncio.sleep(0.2)
-        if any(worker.is_setup and worker.limiter.borrowed_tokens for worker in workers):
+        if any(not worker.is_setup or worker.limiter.borrowed_tokens for worker in workers):
             busy_at = time.monotonic()
-        elif time.monotonic() - busy_at > LINGER_S:
+        elif time.monotonic() - busy_at > linger_s:
             os._exit(0)  # at once, before either can take another run
 
 

@@ -70,17 +70,24 @@ def announced_url(settings: Settings) -> str | None:
 
 
 def mlflow_server(settings: Settings, host: str = LOOPBACK, alone: bool = False) -> Server:
-    """Under `up` it takes any free port, and loads on first use. Started `alone`, it is wanted, there and now."""
+    """Under `up` it takes any free port, and starts on first use. Started `alone`, it is wanted, there and now."""
     port = claim_port(host, settings.mlflow_port, or_any=not alone)
-    app = ["--factory", f"{MLFLOW_UI}:loaded_app"] if alone else [f"{MLFLOW_UI}:app"]
-    return Server("MLflow", host, port, "/health", uvicorn_arguments(port, "--lifespan=off", *app, host=host))
+    if alone:
+        arguments = uvicorn_arguments(port, "--lifespan=off", "--factory", f"{MLFLOW_UI}:loaded_app", host=host)
+        return Server("MLflow", host, port, "/health", arguments)
+    listener = socket.create_server((host, port))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # uvicorn leaves that out for an inherited socket
+    arguments = uvicorn_arguments(listener, "--lifespan=off", f"{MLFLOW_UI}:app")
+    return Server("MLflow", host, port, "/health", arguments, listener=listener)
 
 
 def prefect_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool = True) -> Server:
     port = claim_port(host, settings.prefect_port, or_any_port)
     environment = prefect_environment(settings) | prefect_database(settings) | {"PREFECT_UI_API_URL": "/api"}
     environment |= {f"PREFECT_SERVER_{loop}": value for loop, value in _SLOWED_LOOPS.items()}
-    arguments = uvicorn_arguments(port, "--factory", "prefect.server.api.server:create_app", host=host)
+    environment["RADIOFIX_HOME"] = str(settings.home)
+    environment["MALLOC_ARENA_MAX"] = "1"  # or each of its dozen threads keeps a heap of its own
+    arguments = uvicorn_arguments(port, "--factory", "radiofix.serving.launch.prefect_app:app", host=host)
     return Server("Prefect", host, port, "/api/health", arguments, environment)
 
 

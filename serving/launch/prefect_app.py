@@ -1,0 +1,78 @@
+"""Prefect's lasting server, set up for a machine that is idle most of the time."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from radiofix.scheduler.dispatcher import doorbell
+from radiofix.settings import Settings
+
+POLL_S = 2.0  # of the server's own queue of chores, in place of ten times a second
+_QUEUES_A_RUN = ("/create_flow_run", "/flow_runs/", "/set_state", "/resume", "/schedule")
+
+
+def app() -> ASGIApp:
+    settings = Settings.load()
+    _set_up_apart(settings)
+    # Looking for block types imports every plug-in, and with them Dask and NumPy.
+    os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"
+    os.environ["PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION"] = "false"
+    from prefect.server.api.server import create_app
+
+    with suppress(ImportError):  # a later Prefect may do its chores another way
+        _poll_less()
+    prefect, bell = create_app(final=True), doorbell(settings)
+
+    async def ringing(scope: Scope, receive: Receive, send: Send) -> None:
+        await prefect(scope, receive, send)
+        if scope.get("method") == "POST" and scope["path"].endswith(_QUEUES_A_RUN):
+            with suppress(OSError):  # the dispatcher then finds the run at its next heartbeat
+                bell.touch()
+
+    return ringing
+
+
+def _set_up_apart(settings: Settings) -> None:
+    """Making the tables and block types would leave 40 MB in this process for good, so another does it."""
+    done, release = settings.folder("prefect") / "set-up-for", version("prefect")
+    if not (done.with_name("prefect.db").exists() and done.exists() and done.read_text() == release):
+        subprocess.run([sys.executable, "-P", "-m", __name__], check=True)
+        done.write_text(release)
+
+
+async def _set_up() -> None:
+    from prefect.server.api.server import create_app
+
+    server = create_app(ephemeral=True)
+    async with server.router.lifespan_context(server):
+        pass
+
+
+def _poll_less() -> None:
+    """Prefect has no setting for this, and it is half of what an idle server does."""
+    from burner_redis.pubsub import PubSub
+    from docket import Worker
+    from prefect.server.api import background_workers
+
+    pause, get_message = timedelta(seconds=POLL_S), PubSub.get_message
+
+    async def next_message(self: Any, ignore_subscribe_messages: bool = False, timeout: float | None = 0.0) -> Any:
+        while (message := await get_message(self, ignore_subscribe_messages)) is None and timeout != 0:
+            await asyncio.sleep(POLL_S)
+            timeout = None if timeout is None else 0
+        return message
+
+    PubSub.get_message = next_message
+    background_workers.Worker = partial(Worker, minimum_check_interval=pause, scheduling_resolution=pause)
+
+
+if __name__ == "__main__":
+    asyncio.run(_set_up())
