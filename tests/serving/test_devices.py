@@ -18,9 +18,10 @@ from radiofix.cli import webhook as hooks
 from radiofix.db.connections import opened
 from radiofix.errors import InputError, RefusedError
 from radiofix.serving.http.cursors import to_cursor
+from radiofix.serving.live import presence
 from radiofix.serving.live.presence import follow_devices
 from radiofix.simulation.office import office_radio
-from radiofix.store.live.retention import expire
+from radiofix.store.live.retention import expire, tidy
 from radiofix.store.sites import change_site, load_site
 from radiofix.store.whereabouts.finding import find_device
 from radiofix.store.whereabouts.stays import StayFilter, find_stays
@@ -337,6 +338,32 @@ def test_the_events_and_presence_of_format_1_become_stays_and_last_fixes(setting
         cart = find_device(database, site, "cart")
     assert [(stay.zone, stay.duration_s, stay.reason) for stay in stays] == [("hall", 30, None), ("lab", 5, "silent")]
     assert (cart.time, cart.last_fix.time, cart.last_fix.x) == (last_s, fix_s, json.loads(fix)["x"])
+
+
+@on_both
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_backlog_is_followed_in_pages_and_gives_the_same_stays(ward, monkeypatch, archived):
+    xs, start_s, pages = ([WEST] * 20 + [EAST] * 20) * 3, time.time() - 5000, []
+    read = presence.scans_between
+
+    def stays(device):
+        with opened(ward.api.settings) as database:
+            ward.send(device, xs, start_s, sent=False)
+            database.execute("UPDATE devices SET received_s = ?", (start_s + len(xs),))  # the server was down since
+            if archived:
+                tidy(database, ward.site, now=True)
+        return [(one["zone"], one["start"], one["end"], one["reason"]) for one in ward.stays(f"device={device}")]
+
+    def noting(*arguments):
+        pages.append(read(*arguments))
+        return pages[-1]
+
+    monkeypatch.setattr("radiofix.serving.live.background.follow_devices", lambda *_: None)
+    at_once = stays("whole")
+    monkeypatch.setattr(presence, "SCANS_AT_ONCE", 7)
+    monkeypatch.setattr(presence, "scans_between", noting)
+    assert stays("paged") == at_once and len(at_once) == 7
+    assert sum(map(len, pages)) == len(xs) and max(map(len, pages)) <= 1 + presence.SHORT_S
 
 
 @on_both

@@ -1,8 +1,10 @@
 """Rows as Parquet columns, and back. Import it only when there is a file to read or write, since Arrow is large."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from radiofix.errors import check_format
 from radiofix.store.files import Stored
 from radiofix.store.live.packing import pack_position, pack_scan, position_fields
 from radiofix.store.live.rows import ReadingRow, ScanRow, Source
-from radiofix.types.scans import DevicePosition, Position, Scan
+from radiofix.types.scans import DevicePosition, ModelVersion, Position, Scan
 
 ARCHIVE_FORMAT, FORMAT_KEY = 1, b"radiofix_format"
 GROUP_ROWS = {"scans": 8_192, "readings": 65_536}  # what is read to find one device's rows
@@ -43,6 +45,7 @@ SCHEMAS = {
 }
 POSITION_NAMES = [name for name in Position.__struct_fields__ if name in _POSITION]
 HISTORY_NAMES = ["device", "time", "seq", "bin_s", *POSITION_NAMES]
+_NESTED: dict[str, Any] = {"zones": list[tuple[str, ...]], "model": list[ModelVersion | None]}
 # Columns whose values seldom repeat. All the others are kept as a dictionary.
 _RISING = {"seq": "DELTA_BINARY_PACKED", "id": "DELTA_BYTE_ARRAY"}
 _ENCODINGS = {
@@ -86,14 +89,33 @@ def write_table(source: Source, table: pa.Table, path: Path) -> None:
 def read_table(path: Stored, device: str | None = None, columns: Iterable[str] | None = None) -> pa.Table:
     """With a device, only its rows. A column that the file is too old to have is left out."""
     with _opened(path) as file:
-        names = columns and [name for name in columns if name in file.schema_arrow.names]
+        stored = file.schema_arrow.names
+        names = columns and [name for name in columns if name in stored]
         if device is None:
             return file.read(names, use_threads=False)
-        ranges = (file.metadata.row_group(group).column(0).statistics for group in range(file.num_row_groups))
+        metadata = file.metadata
+        ranges = (metadata.row_group(group).column(0).statistics for group in range(file.num_row_groups))
         groups = [group for group, within in enumerate(ranges) if within.min <= device <= within.max]
-        table = file.read_row_groups(groups, names, use_threads=False)
-    rows = np.flatnonzero(pc.equal(table["device"], device).to_numpy())
-    return table.slice(rows[0], len(rows)) if len(rows) else table.slice(0, 0)
+        table = file.read_row_groups(groups, names)
+    return _sorted_between(table, "device", device, device)
+
+
+def device_history(
+    path: Stored, device: str, since_s: float, until_s: float
+) -> Iterator[tuple[tuple[float, int], DevicePosition]]:
+    """Each position with its scan's time and `seq`, or 0 in place of that for a joined scan.
+
+    This keeps clear of Arrow's conversions from and to NumPy, the first of which imports pandas.
+    """
+    table = _sorted_between(read_table(path, device, HISTORY_NAMES), "time", since_s, until_s)
+    times_s, seqs, bins_s = (table[name].to_pylist() for name in ("time", "seq", "bin_s"))
+    keys = [(time_s, 0 if bin_s else seq) for time_s, seq, bin_s in zip(times_s, seqs, bins_s, strict=True)]
+    return zip(keys, to_positions(table), strict=True)
+
+
+def device_times_s(path: Stored, device: str) -> list[float]:
+    """Of its scans, in order."""
+    return read_table(path, device, ["device", "time"])["time"].to_pylist()
 
 
 def seconds(column: pa.ChunkedArray) -> np.ndarray:
@@ -124,11 +146,6 @@ def later_samples(
     return read_table(path, columns=HISTORY_NAMES).take(rows) if len(rows) else keys.slice(0, 0)
 
 
-def history_keys(table: pa.Table) -> Iterator[tuple[float, int]]:
-    seqs = np.where(table["bin_s"].is_null().to_numpy(), table["seq"].to_numpy(), 0)
-    return zip(seconds(table["time"]).tolist(), seqs.tolist(), strict=True)
-
-
 def only_spans(table: pa.Table, spans_s: Mapping[str, tuple[float, float]]) -> pa.Table:
     """The rows of these devices, each between its own two times."""
     time_s, wanted = seconds(table["time"]), np.zeros(len(table), bool)
@@ -145,42 +162,47 @@ def to_rows(source: Source, table: pa.Table) -> Iterator[Any]:
     """As the database holds them."""
     for start in range(0, len(table), STEP_ROWS):
         step = table.slice(start, STEP_ROWS)
-        shared = (_values(step["seq"]), _values(step["device"]), _values(step["id"]))
+        shared = (step["seq"].to_pylist(), step["device"].to_pylist(), step["id"].to_pylist())
         times = seconds(step["time"]).tolist(), seconds(step["received"]).tolist()
-        truths = [text and text.encode() for text in _values(step["truth"])]
+        truths = [text and text.encode() for text in step["truth"].to_pylist()]
         if source == "readings":
-            rest = _values(step["receiver"]), _values(step["rssi"]), truths, _values(step["time_known"])
+            rest = step["receiver"].to_pylist(), step["rssi"].to_pylist(), truths, step["time_known"].to_pylist()
             yield from map(ReadingRow, *shared, *times, *rest)
         else:
-            parts = zip(_dicts(step["rssi"]), _dicts(step["age_s"]), _values(step["moved_m"]), strict=True)
+            parts = zip(_dicts(step["rssi"]), _dicts(step["age_s"]), step["moved_m"].to_pylist(), strict=True)
             scans = [pack_scan(Scan(rssi=rssi, age_s=age_s, moved_m=moved_m)) for rssi, age_s, moved_m in parts]
-            positions = map(pack_position, _structs(step, POSITION_NAMES, Position))
-            yield from map(ScanRow, *shared, *times, scans, truths, positions, _values(step["bin_s"]))
+            positions = map(pack_position, _filled([Position(status=one) for one in step["status"].to_pylist()], step))
+            yield from map(ScanRow, *shared, *times, scans, truths, positions, step["bin_s"].to_pylist())
 
 
 def to_positions(table: pa.Table) -> list[DevicePosition]:
-    return _structs(table, ["device", "time", *POSITION_NAMES], DevicePosition)
+    if not len(table):
+        return []
+    keys = zip(*(table[name].to_pylist() for name in ("status", "device", "time")), strict=True)
+    return _filled([DevicePosition(status=status, device=name, time=time_s) for status, name, time_s in keys], table)
 
 
-def _structs(table: pa.Table, names: list[str], kind: Any) -> list[Any]:
-    names = [name for name in names if name in table.column_names and table[name].null_count < len(table)]
-    found = []
-    for start in range(0, len(table), 10 * STEP_ROWS):
-        columns = [_values(table[name].slice(start, 10 * STEP_ROWS)) for name in names]
-        records = [dict(zip(names, values, strict=False)) for values in zip(*columns, strict=True)]
-        found += msgspec.convert(records, list[kind])
-    return found
+def _filled(positions: list[Any], table: pa.Table) -> list[Any]:
+    """A column at a time, which is twice as quick as a row at a time. Most columns of most sites are empty."""
+    for name in POSITION_NAMES:
+        if name != "status" and name in table.column_names and table[name].null_count < len(table):
+            values = table[name].to_pylist()
+            if name in _NESTED:
+                values = msgspec.convert(values, _NESTED[name])
+            for position, value in zip(positions, values, strict=True):
+                setattr(position, name, value)
+    return positions
 
 
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    if column.null_count or column.type.num_fields:
-        return column.to_pylist()
-    return column.to_numpy().tolist()  # much quicker
+def _sorted_between(table: pa.Table, name: str, least: Any, most: Any) -> pa.Table:
+    """Of a table that is in the order of that column."""
+    column, value = table[name], methodcaller("as_py")
+    return table[bisect_left(column, least, key=value) : bisect_right(column, most, key=value)]
 
 
 def _dicts(column: pa.ChunkedArray) -> list[dict[str, Any]]:
     maps = pa.concat_arrays(column.chunks)  # whose keys and items are then its own alone
-    keys, values = _values(pa.chunked_array([maps.keys])), _values(pa.chunked_array([maps.items]))
+    keys, values = maps.keys.to_pylist(), maps.items.to_pylist()
     return [dict(zip(keys[a:b], values[a:b], strict=True)) for a, b in pairwise(maps.offsets.to_pylist())]
 
 
@@ -198,6 +220,6 @@ def _reading_record(row: ReadingRow) -> dict[str, Any]:
 @contextmanager
 def _opened(path: Stored) -> Iterator[pq.ParquetFile]:
     with pa.OSFile(str(path)) if isinstance(path, Path) else pa.BufferReader(path.read_bytes()) as source:
-        file = pq.ParquetFile(source)
+        file = pq.ParquetFile(source, pre_buffer=False)
         check_format(int(file.metadata.metadata[FORMAT_KEY]), path, ARCHIVE_FORMAT)
         yield file

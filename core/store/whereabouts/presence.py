@@ -1,5 +1,7 @@
 """How far each device's scans have been followed, and the state that they have left."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Collection, Mapping
 from itertools import chain
 from typing import NamedTuple
@@ -8,6 +10,8 @@ import msgspec
 
 from radiofix.db.connections import Database
 from radiofix.db.sql import upsert
+from radiofix.store.archive.catalogue import archives_between
+from radiofix.store.archive.reading import again_if_replaced
 from radiofix.types.whereabouts.presence import Presence
 
 decode_presence = msgspec.json.Decoder(Presence).decode
@@ -28,6 +32,22 @@ def devices_to_follow(database: Database, site: str, stale_s: float, silent_s: f
         " OR (NOT p.silent AND d.received_s < ?3))"
     )
     return [device for (device,) in database.execute(query, (site, stale_s, silent_s))]
+
+
+@again_if_replaced
+def page_end_s(database: Database, site: str, device: str, after_s: float, count: int, archived: bool) -> float:
+    """A time by which no file, nor the database, has many more than `count` further scans of the device."""
+    query = "SELECT time_s FROM scans WHERE site = ? AND device = ? AND time_s > ? ORDER BY time_s LIMIT 1 OFFSET ?"
+    [end_s] = database.execute(query, (site, device, after_s, count)).fetchone() or [math.inf]
+    archives = archives_between(database, site, "scans", after_s, end_s, device) if archived else []
+    for archive in sorted(archives, key=lambda archive: archive.first_s):
+        if archive.first_s < end_s:
+            from radiofix.store.archive import parquet
+
+            times_s = parquet.device_times_s(archive.path(database.settings), device)
+            if page_s := times_s[bisect_right(times_s, after_s) :][:count]:
+                end_s = min(end_s, page_s[-1])
+    return end_s
 
 
 def read_followed(database: Database, site: str, devices: Collection[str] | None = None) -> dict[str, Followed]:
