@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from radiofix.db.connections import Database
 from radiofix.serving.champions import Champions
 from radiofix.serving.monitoring import log
+from radiofix.store.live.history import warm_up
 from radiofix.store.live.packing import pack_position
 from radiofix.store.live.retention import expire, tidy
 from radiofix.store.live.scans import scans_with_position
@@ -29,6 +30,7 @@ def tidy_sites(bundled: Collection[str], database: Database, stop: threading.Eve
         for site in sites.values():
             try:
                 work(database, site)
+                warm_up(database, site.name)
             except Exception:  # one site's trouble must not end the others' turn
                 log.exception("Old scans could not be removed or archived", extra={"fields": {"site": site.name}})
         stop.wait(TIDY_S)

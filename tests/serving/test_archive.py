@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from unittest import mock
 
 import msgspec
 import numpy as np
@@ -16,6 +17,7 @@ from radiofix.serving.housekeeping import tidy_sites
 from radiofix.simulation.office import office_radio, office_walk
 from radiofix.store.archive import catalogue, compaction, parquet
 from radiofix.store.archive.removal import disk_use
+from radiofix.store.live.devices import read_devices
 from radiofix.store.live.packing import pack_scan, unpack_scan
 from radiofix.store.live.retention import expire, tidy
 from radiofix.store.live.scans import latest_scans
@@ -35,6 +37,7 @@ def small_files(monkeypatch):
     monkeypatch.setattr(compaction, "FILE_ROWS", {"scans": 50, "readings": 200})
     monkeypatch.setattr(parquet, "GROUP_ROWS", {"scans": 16, "readings": 64})
     monkeypatch.setattr(compaction, "CHUNK", 20)
+    monkeypatch.setattr(compaction, "ROWS_A_TURN", 20)
     monkeypatch.setattr("radiofix.serving.state.tidy_sites", lambda _, __, stop: stop.wait())  # each test says when
 
 
@@ -178,6 +181,16 @@ def test_expiry_and_the_disk_budget_drop_whole_files_and_say_so(api, database, s
     assert set(in_files(settings)["device"]) == {"new"}
     assert expire(database, Site(name="office", disk_budget_gb=1e-9, webhook="http://127.0.0.1:9")).scans == 40
     assert b"40 scans" in waiting_messages(database, "office", ALERTS)[0].body
+
+
+def test_a_quick_sender_is_not_looked_for_in_the_archive_just_after_a_prune(api, database):
+    now_s = time.time()
+    scans = [scan | {"time": now_s - n / 100} for n, scan in enumerate(walk("quick"))]
+    api("scans", {"scans": [*walk("quick", 8), *({**scan, "id": None} for scan in scans)]}).raise_for_status()
+    with mock.patch.object(compaction, "time", mock.Mock(time=lambda: now_s + 1)):
+        tidy(database, SITE, now=True)
+    [device] = read_devices(database, [("office", "quick")]).values()
+    assert rows(database) == 40 and not device.may_have_archived(now_s - 2)
 
 
 def test_the_days_left_follow_from_how_fast_the_archive_grows(database):

@@ -11,8 +11,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from radiofix.db.connections import Database, transaction
+from radiofix.db.connections import Database
 from radiofix.db.sql import among
+from radiofix.db.turns import ROWS_A_TURN, turn
 from radiofix.store.archive import catalogue
 from radiofix.store.archive.catalogue import Archive, archive_lock
 from radiofix.store.archive.reading import Span, archived_rows, merged
@@ -26,8 +27,9 @@ RECENT_S = 3600.0  # rows stay in the database for this long, and those with an 
 PASS_ROWS = 1_000_000  # that are sorted by device at a time
 FILE_ROWS = {"scans": 60_000, "readings": 250_000}
 FILE_BYTES = 20 << 20  # of packed scans, which bounds the memory that a file takes to write
-CHUNK = 500  # rows in one statement, so that the API never waits long
+CHUNK = 500  # rows that one statement reads
 LIVE_S, LIVE_SCANS = 600.0, 16  # a live device's latest scans stay, since its next position needs them
+FRESH_S = 3.0  # so do all of the last moments, or each new scan would be looked for among the archived ones
 _KEEP = (  # only the latest scan's state of stillness is read again
     "UPDATE scans SET archived = true, stillness = CASE WHEN seq = (SELECT seq FROM devices WHERE site = ?"
     " AND device = scans.device) THEN stillness END WHERE seq {} AND archived IS NULL"
@@ -178,14 +180,15 @@ def _clear(database: Database, site: str, source: Source, positions: dict[int, b
     """Delete archived rows. A scan whose position is no longer the archived one stays, to be archived again."""
     seqs = list(positions)
     state = "position, archived" if source == "scans" else "NULL, archived"
-    for start in range(0, len(seqs), CHUNK):
-        with transaction(database, site):
-            query = f"SELECT seq, device, time_s, {state} FROM {source} WHERE seq {among(seqs[start : start + CHUNK])}"
+    for start in range(0, len(seqs), ROWS_A_TURN):
+        with turn(database, site):
+            some = among(seqs[start : start + ROWS_A_TURN])
+            query = f"SELECT seq, device, time_s, {state} FROM {source} WHERE seq {some}"
             gone, kept, newest_s = list[int](), list[int](), dict[str, float]()
-            needed = _Needed(database, site)
+            needed, fresh_s = _Needed(database, site), time.time() - FRESH_S
             for seq, device, time_s, position, marked in database.execute(query).fetchall():
                 if marked or source == "readings" or _same(position, positions[seq]):
-                    if source == "scans" and seq in needed[device]:
+                    if source == "scans" and (time_s > fresh_s or seq in needed[device]):
                         kept.append(seq)
                     else:
                         gone.append(seq)
@@ -198,7 +201,6 @@ def _clear(database: Database, site: str, source: Source, positions: dict[int, b
                 "UPDATE devices SET archived_s = ?1 WHERE site = ?2 AND device = ?3 AND coalesce(archived_s, -1) < ?1",
                 [(time_s, site, device) for device, time_s in newest_s.items()],
             )
-        time.sleep(0.005)  # SQLite's lock has no queue, so other writers need a gap to get it
 
 
 def _same(stored: bytes, archived: bytes | None) -> bool:

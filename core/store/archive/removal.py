@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from radiofix.db.connections import Database, transaction
+from radiofix.db.connections import Database
+from radiofix.db.turns import turn
 from radiofix.store.archive.catalogue import (
     Archive,
     add_archive,
@@ -104,7 +105,7 @@ def _cut_down(database: Database, archive: Archive, rest: Any) -> int:
     kept = 0 if rest is None else len(rest)
     if kept < archive.row_count:
         written = [write_archive(database, archive.site, archive.source, rest)] if kept else []
-        with transaction(database, archive.site):
+        with turn(database, archive.site):
             forget_archive(database, archive)
             for one in written:
                 add_archive(database, one._replace(written_s=archive.written_s, cleared=archive.cleared))

@@ -11,7 +11,7 @@ from radiofix.db.connections import Database
 from radiofix.store.archive.catalogue import Archive, archives_between
 from radiofix.store.archive.reading import again_if_replaced
 from radiofix.store.live.packing import to_position
-from radiofix.types.scans import DevicePosition
+from radiofix.types.scans import LATEST_TIME_S, DevicePosition
 
 MIN_STEP_S = 1.0
 MAX_STEPS = 3600
@@ -79,14 +79,18 @@ def past_positions(
     return Page([found[key] for key in keys[-limit:]], keys[-limit] if len(keys) > limit else None)
 
 
+def warm_up(database: Database, site: str) -> None:
+    """Loading Arrow takes longer than a day of history does. Only a site that has an archive pays its memory."""
+    for archive in archives_between(database, site, "scans", 0.0, LATEST_TIME_S)[-1:]:
+        past_positions(database, site, archive.first_device, archive.first_s, archive.last_s, 1)
+
+
 def _archived_positions(
     database: Database, archive: Archive, device: str, since_s: float, until_s: float
 ) -> Iterator[tuple[Key, DevicePosition]]:
     from radiofix.store.archive import parquet
 
-    table = parquet.read_table(archive.path(database.settings), device, parquet.HISTORY_NAMES)
-    table = parquet.between(table, [(since_s, until_s)])
-    return zip(parquet.history_keys(table), parquet.to_positions(table), strict=True)
+    return parquet.device_history(archive.path(database.settings), device, since_s, until_s)
 
 
 @again_if_replaced

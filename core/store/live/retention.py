@@ -12,6 +12,7 @@ import msgspec
 
 from radiofix.db.connections import Database, transaction
 from radiofix.db.sql import among
+from radiofix.db.turns import ROWS_A_TURN, shrink_in_turns, turn
 from radiofix.store.archive.catalogue import archive_lock, archives_between
 from radiofix.store.archive.compaction import RECENT_S, compact, finish_compacting
 from radiofix.store.archive.reading import archived_rows, merged
@@ -26,7 +27,7 @@ from radiofix.store.surveys.visits import device_visits, erase_visits, expire_vi
 from radiofix.store.whereabouts.retention import erase_whereabouts, expire_whereabouts, export_whereabouts
 from radiofix.types.sites import Site
 
-CHUNK = 1_000  # rows at a time, so that the API never waits long to write
+CHUNK = 1_000  # rows in a page of an export
 DAY_S = 86_400
 BY_DEVICE = ("devices", "outbox", "tags", "learning_tags")  # small tables with a row or a few of a device
 
@@ -112,7 +113,7 @@ def tidy(database: Database, site: Site, now: bool = False) -> Removed:
     removed = expire(database, site)
     compact(database, site, time.time() - (0 if now else RECENT_S))
     if now:
-        database.shrink()
+        shrink_in_turns(database)
     return removed
 
 
@@ -120,9 +121,9 @@ def remove_rows(database: Database, site: str, table: str, condition: str, *valu
     """The rows are found before the write lock is taken, and go a few at a time. Archived ones are not counted."""
     marked = "archived" if table in SOURCES else "NULL"
     index = f" INDEXED BY {table}_by_receipt" if condition.startswith("received_s") else ""
-    query, count = f"SELECT seq FROM {table}{index} WHERE site = ? AND {condition} LIMIT {CHUNK}", 0
+    query, count = f"SELECT seq FROM {table}{index} WHERE site = ? AND {condition} LIMIT {ROWS_A_TURN}", 0
     while seqs := [seq for (seq,) in database.execute(query, (site, *values)).fetchall()]:
-        with transaction(database, site):
+        with turn(database, site):
             gone = database.execute(
                 f"DELETE FROM {table} WHERE seq {among(seqs)} RETURNING device, seq, {marked}"
             ).fetchall()
@@ -130,7 +131,6 @@ def remove_rows(database: Database, site: str, table: str, condition: str, *valu
                 query_latest = "DELETE FROM devices WHERE site = ? AND device = ? AND seq = ?"
                 database.executemany(query_latest, [(site, device, seq) for device, seq, _ in gone])
         count += sum(not archived for *_, archived in gone)
-        time.sleep(0.01)  # SQLite's lock has no queue, so other writers need a gap to get it
     return count
 
 

@@ -8,13 +8,12 @@ import msgspec
 
 from radiofix.db.connections import Database, transaction
 from radiofix.db.sql import among
+from radiofix.db.turns import ROWS_A_TURN, turn
 from radiofix.store.whereabouts.details import read_details
 from radiofix.store.whereabouts.presence import read_followed, save_followed
 from radiofix.store.whereabouts.timelines import DAY_S, REASONS, SPANS, STAYS, add_ended, day_of, zone_names
 from radiofix.types.sites import Site
 from radiofix.types.whereabouts.presence import PresenceChanges
-
-CHUNK = 500  # rows at a time, so that the API never waits long to write
 
 
 def export_whereabouts(database: Database, site: str, device: str) -> Iterator[list[dict[str, object]]]:
@@ -45,10 +44,10 @@ def expire_whereabouts(database: Database, site: Site) -> None:
     _end_presences(database, site.name)
     before_s = time.time() - site.keep_stays_days * DAY_S
     for table in (STAYS.table, SPANS.table):
-        query = f"SELECT seq FROM {table} WHERE site = ? AND day <= ? AND received_s < ? LIMIT {CHUNK}"
+        query = f"SELECT seq FROM {table} WHERE site = ? AND day <= ? AND received_s < ? LIMIT {ROWS_A_TURN}"
         while seqs := [seq for (seq,) in database.execute(query, (site.name, day_of(before_s), before_s)).fetchall()]:
-            database.execute(f"DELETE FROM {table} WHERE seq {among(seqs)} AND received_s < ?", (before_s,))
-            time.sleep(0.01)  # SQLite's lock has no queue, so other writers need a gap to get it
+            with turn(database, site.name):
+                database.execute(f"DELETE FROM {table} WHERE seq {among(seqs)} AND received_s < ?", (before_s,))
 
 
 def _end_presences(database: Database, site: str) -> None:
