@@ -19,7 +19,6 @@ from radiofix.flows.training.recipes import recipe_of
 from radiofix.flows.training.registry import Registry
 from radiofix.models.evaluation.metrics import measure
 from radiofix.models.methods import DEFAULT_METHOD
-from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio, office_walk
 from radiofix.simulation.radio import STOREY_M
 from radiofix.simulation.recording import parked_tag
@@ -34,18 +33,6 @@ from radiofix.types.anchors import AnchorPosition
 
 RADIO = office_radio()
 PLACES = [AnchorPosition(one.id, *one.xyz_m, int(one.xyz_m[2] // STOREY_M)) for one in RADIO.anchors]
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RADIOFIX_HOME", str(tmp_path_factory.mktemp("anchored")))
-        yield Settings.load()
-
-
-@pytest.fixture(scope="module")
-def walks(office_files):
-    return sorted(office_files.iterdir())
 
 
 def placed(home, name, places=PLACES):

@@ -29,21 +29,8 @@ from radiofix.models.methods import method_options
 from radiofix.registry.versions import on_todays_tracks
 from radiofix.serving.champions import Champions
 from radiofix.serving.registries import MlflowRegistry
-from radiofix.settings import Settings
 from radiofix.store.sites import change_site, site_names
 from radiofix.types.upkeep.canary import LiveFigures
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RADIOFIX_HOME", str(tmp_path_factory.mktemp("versions")))
-        yield Settings.load()
-
-
-@pytest.fixture(scope="module")
-def walks(office_files):
-    return sorted(office_files.iterdir())
 
 
 @pytest.fixture
