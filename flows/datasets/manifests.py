@@ -243,7 +243,8 @@ def _suspects(
     if new[0].kind not in (WALK, STAY):
         return {}
     rows = np.concatenate([np.arange(rows.start, rows.stop) for _, rows in found])
-    fresh = readings.take(rows).assign(track=np.arange(len(new)).repeat([track.readings for track in new]))
+    fresh = readings if np.array_equal(rows, np.arange(len(readings))) else readings.take(rows)
+    fresh = fresh.assign(track=np.arange(len(new)).repeat([track.readings for track in new]))
     parts = (
         fingerprints(table, [t.id for t in tracks], [t.group if t.kind == STAY else t.origin for t in tracks])
         for tracks, table in chain([(new, fresh)], load_batches(settings, site, before.used))

@@ -8,6 +8,7 @@ only if others know their signals well, so a new wing is not suspect. `benchmark
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ AGE_HALF_LIFE_S = 4.0
 NEIGHBOURS = 5
 QUERIES_AT_ONCE = 200
 MAX_SHARING = 4_000  # ground that was surveyed more often is thinned out, or the time would grow with its square
+DENSE_SHARE = 0.1  # where a moment hears this much of a site's anchors, plain arrays are quicker than sparse ones
 MIN_GROUPS = 6  # fewer walks and points cannot outvote each other
 CELL_M = 3.0
 STOREY_M = 2.5  # where a survey has heights and no floors
@@ -40,7 +42,8 @@ class TrackSamples:
 
 def fingerprints(readings: pd.DataFrame, ids: Sequence[str], groups: Sequence[str]) -> TrackSamples:
     """`ids` and `groups` go by the tracks' numbers. Tracks of one group do not vouch for each other."""
-    readings = readings[readings["x"].notna() & readings["anchor"].notna()]
+    if not (usable := readings["x"].notna() & readings["anchor"].notna()).all():
+        readings = readings[usable]
     track, time_s = readings["track"].to_numpy(), readings["time_s"].to_numpy()
     xy_m, step = readings[["x", "y"]].to_numpy(), np.zeros(len(readings), int)
     for rows in spans(track) if len(readings) else []:
@@ -76,8 +79,8 @@ def find_suspects(parts: Iterable[TrackSamples], judged: Collection[str]) -> dic
     spread = (1 + located["spread_m"] / max(typical["spread_m"].median(), 0.3)) / 2
     located["expected_m"] = max(typical["error_m"].median(), 0.1) * np.sqrt(mismatch * spread)
     located["counts"] = _is_covered(moments)[located.index] | (located["mismatch"] <= typical["mismatch"].quantile(0.9))
-    located = located.join(moments)
-    reasons = {name: _reason(located.loc[of_track]) for name, of_track in rows.items()}
+    records = located.join(moments[["x", "y", "floor"]]).to_records(index=False).view(np.ndarray)
+    reasons = {name: _reason(records[located.index.searchsorted(of_track)]) for name, of_track in rows.items()}
     return {name: reason for name, reason in reasons.items() if reason}
 
 
@@ -103,15 +106,38 @@ def _neighbours(vectors: sparse.csr_array, group: np.ndarray, queries: np.ndarra
     sharing = np.bincount(vectors.indices)[vectors.indices].mean()  # the moments that hear a usual reading's anchor
     kept = np.arange(0, vectors.shape[0], math.ceil(sharing / MAX_SHARING))
     by_anchor = vectors[kept].T.tocsr()
+    is_dense = by_anchor.nnz > DENSE_SHARE * math.prod(by_anchor.shape)
+    by_anchor, best_of = (by_anchor.toarray(), _best_of_dense) if is_dense else (by_anchor, _best_of_sparse)
     for start in range(0, len(queries), QUERIES_AT_ONCE):
-        block = vectors[queries[start : start + QUERIES_AT_ONCE]] @ by_anchor
-        for at, (low, high) in enumerate(zip(block.indptr, block.indptr[1:], strict=False), start):
-            found = kept[block.indices[low:high]]
-            others = group[found] != group[queries[at]]
-            if len(similar := block.data[low:high][others]) >= NEIGHBOURS:
-                best = np.argpartition(-similar, NEIGHBOURS - 1)[:NEIGHBOURS]
-                nearest[at], cosine[at] = found[others][best], similar[best].mean()
+        some = slice(start, start + QUERIES_AT_ONCE)
+        best, cosines = best_of(vectors[queries[some]] @ by_anchor, group[queries[some]], group[kept])
+        enough = cosines.min(axis=1) > 0
+        nearest[some][enough], cosine[some][enough] = kept[best[enough]], cosines[enough].mean(axis=1)
     return nearest, cosine
+
+
+def _best_of_dense(cosines: np.ndarray, own: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's highest columns outside its `own` group, and their values, which are 0 where there are too few."""
+    best, highest = np.zeros((len(own), NEIGHBOURS), int), np.zeros((len(own), NEIGHBOURS), np.float32)
+    for one in np.unique(own):
+        cosines[np.ix_(own == one, group == one)] = 0
+    for rank in range(NEIGHBOURS):
+        best[:, rank] = cosines.argmax(axis=1)
+        at = np.arange(len(own)), best[:, rank]
+        highest[:, rank], cosines[at] = cosines[at], 0
+    return best, highest
+
+
+def _best_of_sparse(cosines: sparse.csr_array, own: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a large site, most of whose moments share no anchor."""
+    best, highest = np.zeros((len(own), NEIGHBOURS), int), np.zeros((len(own), NEIGHBOURS), np.float32)
+    for row, (low, high) in enumerate(pairwise(cosines.indptr)):
+        found = cosines.indices[low:high]
+        others = group[found] != own[row]
+        if len(similar := cosines.data[low:high][others]) >= NEIGHBOURS:
+            top = np.argpartition(-similar, NEIGHBOURS - 1)[:NEIGHBOURS]
+            best[row], highest[row] = found[others][top], similar[top]
+    return best, highest
 
 
 def _locate(moments: pd.DataFrame, vectors: sparse.csr_array, queries: np.ndarray) -> pd.DataFrame:
@@ -145,28 +171,29 @@ def _is_covered(moments: pd.DataFrame) -> np.ndarray:
     return moments["group"].groupby(cell, dropna=False).transform("nunique").to_numpy() > 1
 
 
-def _reason(track: pd.DataFrame) -> str:
-    counted = track[track["counts"] & track["mismatch"].notna()]
+def _reason(track: np.ndarray) -> str:
+    """From a record for each of its moments. A data frame for each of a thousand tracks would take seconds."""
+    counted = track[track["counts"] & ~np.isnan(track["mismatch"])]
     if 2 * len(counted) < len(track):
         return ""
     if counted["elsewhere"].mean() >= WRONG_FLOOR_SHARE:
-        floor = counted["their_floor"].mode()
+        floor = pd.Series(counted["their_floor"]).mode()
         if len(floor) and floor[0] not in set(track["floor"]):
             return f"Other tracks heard these signals on floor {floor[0]:g}. Check its floor."
         return "Other tracks heard these signals in another building, or at another height. Check those."
-    if 2 * len(counted := counted.dropna(subset="error_m")) < len(track):
+    if 2 * len(counted := counted[~np.isnan(counted["error_m"])]) < len(track):
         return ""
     weight = counted["expected_m"] ** -2
-    x_m, y_m = np.average(counted[["offset_x_m", "offset_y_m"]], axis=0, weights=weight)
+    x_m, y_m = np.average([counted["offset_x_m"], counted["offset_y_m"]], axis=1, weights=weight)
     # Errors average out over the places of a walk, though slowly, as those of nearby places are alike.
-    places = len(np.unique(counted[["x", "y"]] // CELL_M, axis=0))
+    places = len(set(zip(counted["x"] // CELL_M, counted["y"] // CELL_M, strict=True)))
     expected_m = weight.mean() ** -0.5 / min(places, 16) ** 0.3
     if (shift_m := np.hypot(x_m, y_m)) > max(MIN_SHIFT_M, MAX_DEVIATIONS * expected_m):
         return (
             f"Other tracks heard these signals {shift_m:,.1f} m away (x {x_m:+,.1f}, y {y_m:+,.1f}). "
             "Check its origin and its unit."
         )
-    deviations, error_m = (counted["error_m"] / counted["expected_m"]).median(), counted["error_m"].median()
+    deviations, error_m = np.median(counted["error_m"] / counted["expected_m"]), np.median(counted["error_m"])
     if error_m > MIN_SHIFT_M and deviations > MAX_DEVIATIONS:
         return f"Other tracks heard these signals about {error_m:,.1f} m away. Check its axes and its unit."
     return ""
