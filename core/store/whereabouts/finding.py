@@ -1,17 +1,18 @@
 """Devices as the API shows them: the latest position, with the details and the last fix."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import NamedTuple
 
+from msgspec import convert
 from msgspec.structs import asdict
 
 from radiofix.db.connections import Database
 from radiofix.errors import InputError, NotFoundError
 from radiofix.store.live.devices import Latest, aged, count_devices, latest_rows
-from radiofix.store.live.packing import unpack_position
+from radiofix.store.live.packing import position_fields, unpack_position
 from radiofix.store.live.scans import scans_between
 from radiofix.store.whereabouts.details import NO_DETAILS, device_of, read_details
 from radiofix.store.whereabouts.presence import read_followed
@@ -43,29 +44,34 @@ def device_rows(database: Database, site: str, devices: Collection[str] | None =
         kept = {device for (device,) in database.execute(query, (site,))}
     else:
         kept = set(read_followed(database, site, set(devices) - latest.keys()))
-    return [DeviceRow(one, latest.get(one), details.get(one)) for one in sorted({*latest, *details, *kept})]
+    names = sorted([*latest, *(kept | details.keys()) - latest.keys()])  # the first part is in order already
+    return [DeviceRow(one, latest.get(one), details.get(one)) for one in names]
 
 
 def to_devices(database: Database, site: Site, rows: list[DeviceRow]) -> list[Device]:
     """One whose latest scan is too old keeps its position, with the status `stale`."""
-    positions = {row.device: unpack_position(row.latest.position) for row in rows if row.latest}
-    add_degrees(positions.values(), site.tie)
-    lost = [row.device for row in rows if row.device not in positions or positions[row.device].status != "ok"]
-    followed, devices, now_s = read_followed(database, site.name, lost), [], time.time()
+    devices, lost, now_s = [], [], time.time()
     for name, latest, details in rows:
-        position = positions.get(name)
-        if latest and position and position.status == "ok":
-            fix: LastFix | None = LastFix(**asdict(position), time=latest.time_s)
+        fields = position_fields(latest.position) if latest else {"status": "stale"}
+        fields["device"], fields["time"] = name, latest.time_s if latest else 0.0
+        devices.append(device := convert(fields, Device))
+        if details:
+            device.name, device.type, device.labels = details.name, details.type, details.labels
+        if device.status == "ok":
+            device.last_fix = convert(fields, LastFix)
         else:
-            presence = followed[name].presence if name in followed else Presence()
-            fix = _last_fix(database, site, presence, latest if position and position.status == "no_signal" else None)
-        if latest and position:
-            shown: dict[str, Any] = asdict(position) | {"time": latest.time_s}
-        else:
-            shown = asdict(fix) if fix else {"time": 0.0}
+            lost.append((device, latest))
+    followed = read_followed(database, site.name, [device.device for device, _ in lost])
+    for device, latest in lost:
+        presence = followed[device.device].presence if device.device in followed else Presence()
+        device.last_fix = _last_fix(database, site, presence, latest if device.status == "no_signal" else None)
+        if latest is None and device.last_fix:  # its scans have expired
+            for field, value in asdict(device.last_fix).items():
+                setattr(device, field, value)
+    for device, (_, latest, _) in zip(devices, rows, strict=True):
         if latest is None or aged(latest, site, now_s):
-            shown["status"] = "stale"
-        devices.append(Device(**shown, device=name, **asdict(details or NO_DETAILS), last_fix=fix))
+            device.status = "stale"
+    add_degrees(chain(devices, (device.last_fix for device in devices if device.last_fix)), site.tie)
     return devices
 
 
@@ -96,12 +102,13 @@ def named_device(database: Database, site: Site, text: str) -> Device:
 def find_devices(database: Database, site: Site, wanted: DeviceFilter, limit: int, after: str = "") -> list[Device]:
     """In the order of their ids."""
 
-    def each() -> Iterator[Device]:
-        for rows in _pages(database, site.name, limit, after):
-            described = [row for row in rows if wanted.describes(row.device, row.details or NO_DETAILS)]
-            yield from to_devices(database, site, described)
+    def passing(rows: list[DeviceRow]) -> Iterable[Device]:
+        if wanted == DeviceFilter():
+            return to_devices(database, site, rows)
+        described = [row for row in rows if wanted.describes(row.device, row.details or NO_DETAILS)]
+        return filter(wanted.passes, to_devices(database, site, described))
 
-    return list(islice(filter(wanted.passes, each()), limit))
+    return list(islice(chain.from_iterable(map(passing, _pages(database, site.name, limit, after))), limit))
 
 
 def _pages(database: Database, site: str, limit: int, after: str) -> Iterator[list[DeviceRow]]:
@@ -124,7 +131,4 @@ def _last_fix(database: Database, site: Site, presence: Presence, latest: Latest
             if (placed := unpack_position(row.position)).status == "ok":
                 position, time_s = placed, row.time_s
                 break
-    if position is None:
-        return None
-    add_degrees([position], site.tie)
-    return LastFix(**asdict(position), time=time_s)
+    return LastFix(**asdict(position), time=time_s) if position else None
