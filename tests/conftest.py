@@ -23,7 +23,6 @@ from radiofix.simulation.office import office_radio, office_walk
 ARCHIVES = Path(os.environ.get("RADIOFIX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 silence_telemetry()
-os.environ["OMP_NUM_THREADS"] = "1"  # these models are small, and threads that wait for a busy core slow them tenfold
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 hypothesis_settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -23,7 +23,7 @@ from radiofix.models.nearest import search_tree
 from radiofix.models.readings import Readings
 from radiofix.models.tracks import Place, Tracks
 from radiofix.models.training.export import export
-from radiofix.models.training.fitting import Fitted
+from radiofix.models.training.fitting import Fitted, one_thread
 from radiofix.types.anchors import MIN_PLACED, AnchorPosition, Contradiction, Learnt
 from radiofix.types.signals.binning import DEFAULT_BIN_S
 from radiofix.types.zones import Zone
@@ -54,6 +54,7 @@ class Known:
     bin_s: float = DEFAULT_BIN_S
 
 
+@one_thread()
 def fit_anchored(known: Known, options: Options, folder: Path) -> tuple[Fitted, Learnt]:
     started_s = time.perf_counter()
     if len(known.positions) < MIN_PLACED:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from radiofix.errors import RefusedError
 from radiofix.models.evaluation.metrics import Metrics, measure
@@ -56,7 +57,7 @@ def fit_model(
         return replace(tracks.with_anchors(anchors), xyz_m=xyz_m.astype(np.float32))
 
     data, learner = TrainingData(prepared(train), prepared(validation)), load_method(method)
-    with training_torch(options.seed):
+    with one_thread(), seeded_torch(options.seed):
         network = learner.fit(data, options)
         folder.mkdir(parents=True, exist_ok=True)
         export(network, len(anchors), folder / GRAPH_FILE)
@@ -85,14 +86,24 @@ def fit_model(
 
 
 @contextmanager
-def training_torch(seed: int) -> Iterator[None]:
-    """Sets torch up for training, and leaves it as it was found.
+def one_thread() -> Iterator[None]:
+    """For torch and for NumPy's linear algebra, unless OMP_NUM_THREADS says otherwise.
 
-    It gets one thread unless OMP_NUM_THREADS says otherwise. These models are too small to gain much from more, and
-    threads spin while they wait for each other, which on a busy machine makes training many times slower.
+    These models are too small to gain much from more, and threads spin while they wait for each other, which on a busy
+    machine makes training many times slower.
     """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(threads if "OMP_NUM_THREADS" in os.environ else 1)
+    threads, limit = torch.get_num_threads(), None if "OMP_NUM_THREADS" in os.environ else 1
+    torch.set_num_threads(limit or threads)
+    try:
+        with threadpool_limits(limit, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    """Sets torch up for training, and leaves it as it was found."""
     torch.set_flush_denormal(True)  # weights of anchors that are seldom heard decay into these slow numbers
     try:
         with torch.random.fork_rng():
@@ -100,7 +111,6 @@ def training_torch(seed: int) -> Iterator[None]:
             yield
     finally:
         torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)
 
 
 def _buildings(tracks: Tracks) -> np.ndarray:
