@@ -8,6 +8,7 @@ from radiofix.db.connections import opened
 from radiofix.db.locks import lock
 from radiofix.flows.training.registry import Registry, Run
 from radiofix.flows.versions.promotion import journal_of
+from radiofix.store.archive.catalogue import site_archives
 from radiofix.store.evidence import Comparison, evidence_path
 from radiofix.store.live.retention import Removed, tidy
 from radiofix.store.surveys.survey_files import uploads_folder
@@ -19,17 +20,21 @@ class Pruned(msgspec.Struct, frozen=True):
     records: Removed
     versions: list[int]
     runs: int
+    archived: int  # scans and readings that went into Parquet files
 
     def __str__(self) -> str:
         versions = ", ".join(map(str, self.versions)) or "none"
-        return f"Removed {self.records}; {self.runs} runs; and versions: {versions}."
+        removed = f"Removed {self.records}; {self.runs} runs; and versions: {versions}."
+        return f"{removed}\nArchived {self.archived:,} scans and readings."
 
 
 def prune_site(registry: Registry) -> Pruned:
     """All of it now. The API expires and archives scans by itself, and the watch calls `prune_models`."""
+    began_s = time.time()
     with opened(registry.settings) as database:
         records = tidy(database, registry.config, now=True)
-    return Pruned(records, *prune_models(registry))
+        archived = sum(one.row_count for one in site_archives(database, registry.site) if one.written_s >= began_s)
+    return Pruned(records, *prune_models(registry), archived)
 
 
 def prune_models(registry: Registry) -> tuple[list[int], int]:
