@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from radiofix.db.connections import FAILURES, opened
 from radiofix.db.locks import StillHeld, in_use, lock
@@ -57,7 +58,7 @@ class Dispatcher:
         self._next_watch_s = time.time() + self._settings.watch_s
         self._activity: object = None
         self._doorbell, self._rung_ns = doorbell(self._settings), 0
-        self._ask_at_s = 0.0
+        self._ask_at_s, self._started_for = 0.0, ""
 
     def prepare(self) -> None:
         """Make the deployments, bring stored ones up to date, and settle what happened while nothing was running."""
@@ -95,14 +96,16 @@ class Dispatcher:
             self._end_orphans(own_too=True)
             self.workers.parts.clear()
         if now_s >= self._retry_at_s and (due := self._due_run(now_s)):
-            linger_s = WATCH_LINGER_S if due == WATCH_FLOW else LINGER_S
+            # A watch that the last worker left is held up, as by a paused pool, and would start one after another.
+            linger_s = WATCH_LINGER_S if due["name"] == WATCH_FLOW and due["id"] != self._started_for else LINGER_S
+            self._started_for = due["id"]
             environment = prefect_environment(self._settings)
             environment |= {"PREFECT_API_URL": self._prefect.url, "RADIOFIX_HOME": str(self._settings.home)}
             arguments = ["radiofix.flows.orchestration.worker", self._name, *self._pools, str(linger_s)]
             self.workers.start("Schedules", arguments, environment)
 
-    def _due_run(self, now_s: float) -> str | None:
-        """Its name. Prefect's scheduler does not ring, but makes runs so far ahead that a look a heartbeat will do."""
+    def _due_run(self, now_s: float) -> Any:
+        """Prefect's scheduler does not ring, but makes its runs so far ahead that one look a heartbeat will do."""
         rung_ns = self._doorbell.stat().st_mtime_ns if self._doorbell.exists() else 0
         if rung_ns == self._rung_ns and now_s < self._ask_at_s:
             return None
@@ -115,7 +118,7 @@ class Dispatcher:
         runs = self._prefect.post("flow_runs/filter", query | {"sort": "NEXT_SCHEDULED_START_TIME_ASC", "limit": 1})
         self._rung_ns = rung_ns
         self._ask_at_s = seconds(runs[0]["next_scheduled_start_time"]) - 1 if runs else ask_at_s
-        return runs[0]["name"] if runs and now_s >= self._ask_at_s else None
+        return runs[0] if runs and now_s >= self._ask_at_s else None
 
     def _queue_watch(self, now_s: float) -> None:
         with opened(self._settings) as database:

@@ -16,15 +16,14 @@ from radiofix.scheduler.dispatcher import doorbell
 from radiofix.settings import Settings
 
 POLL_S = 2.0  # of the server's own queue of chores, in place of ten times a second
+_SET_UP = ("DATABASE_MIGRATE_ON_START", "REGISTER_BLOCKS_ON_START", "MEMOIZE_BLOCK_AUTO_REGISTRATION")
 _QUEUES_A_RUN = ("/create_flow_run", "/flow_runs/", "/set_state", "/resume", "/schedule")
 
 
 def app() -> ASGIApp:
     settings = Settings.load()
     _set_up_apart(settings)
-    # Looking for block types imports every plug-in, and with them Dask and NumPy.
-    os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"
-    os.environ["PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION"] = "false"
+    os.environ.update({f"PREFECT_SERVER_{step}": "false" for step in _SET_UP})
     from prefect.server.api.server import create_app
 
     with suppress(ImportError):  # a later Prefect may do its chores another way
@@ -41,11 +40,16 @@ def app() -> ASGIApp:
 
 
 def _set_up_apart(settings: Settings) -> None:
-    """Making the tables and block types would leave 40 MB in this process for good, so another does it."""
+    """Making the tables and block types imports Alembic and every plug-in, which would hold 60 MB here for good.
+
+    The home's own database needs it once for each release of Prefect. Of PostgreSQL's state, the home knows nothing.
+    """
     done, release = settings.folder("prefect") / "set-up-for", version("prefect")
-    if not (done.with_name("prefect.db").exists() and done.exists() and done.read_text() == release):
+    is_current = done.with_name("prefect.db").exists() and done.exists() and done.read_text() == release
+    if settings.database_url or not is_current:
         subprocess.run([sys.executable, "-P", "-m", __name__], check=True)
-        done.write_text(release)
+        with suppress(OSError):  # on a full disk, it is only done again
+            done.write_text("" if settings.database_url else release)
 
 
 async def _set_up() -> None:

@@ -153,6 +153,9 @@ def test_a_ble_survey_trains_without_up_whose_parts_restart_and_end_with_it(home
         assert (at.status, 0 <= at.x <= 21, 0 <= at.y <= 18) == ("ok", True, True)
         sign_in = "radiofix", (home.path / "password").read_text()
         assert httpx.post(f"{up.urls['prefect']}/api/flow_runs/count", auth=sign_in).json() == 2
+        assert httpx.post(f"{up.urls['prefect']}/api/block_types/filter", auth=sign_in).json()
+        [prefect] = [part for part in psutil.Process(up.pid).children() if "prefect_app" in " ".join(part.cmdline())]
+        assert not any("numpy" in mapped.path for mapped in prefect.memory_maps())
         assert not any("mlflow_ui" in " ".join(part.cmdline()) for part in psutil.Process(up.pid).children())
         assert httpx.get(f"{up.urls['mlflow']}/health", timeout=60).is_success  # the first caller starts it
         restart(up, "radiofix.serving.launch.mlflow_ui:app", f"{up.urls['mlflow']}/health", eventually)

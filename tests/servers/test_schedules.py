@@ -5,6 +5,8 @@ import msgspec
 import numpy as np
 
 from radiofix import Client
+from radiofix.scheduler.dispatcher import doorbell
+from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio, office_walk
 
 
@@ -20,6 +22,10 @@ def test_a_site_retrains_promotes_and_reports_drift_with_nobody_involved(home, o
         )
         [schedule] = prefect.get("deployments/name/retrain/lab").json()["schedules"]
         assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == ("0 3 * * *", "Asia/Tokyo")
+
+        (bell := doorbell(Settings(home.path))).unlink(missing_ok=True)
+        prefect.post(f"deployments/{schedule['deployment_id']}/schedule", json={}).raise_for_status()
+        eventually(bell.exists)  # or every job would wait for the dispatcher's next heartbeat
 
         home.run("ingest", "lab", *walks[6:])
         eventually(lambda: client.locate("lab", []).model.version == 2, 240)
