@@ -96,7 +96,7 @@ def read_table(path: Stored, device: str | None = None, columns: Iterable[str] |
         metadata = file.metadata
         ranges = (metadata.row_group(group).column(0).statistics for group in range(file.num_row_groups))
         groups = [group for group, within in enumerate(ranges) if within.min <= device <= within.max]
-        table = file.read_row_groups(groups, names)
+        table = file.read_row_groups(groups, names, use_threads=False)
     return _sorted_between(table, "device", device, device)
 
 

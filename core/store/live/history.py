@@ -1,7 +1,9 @@
 """Where devices were: one device's every position, or a whole site's, thinned evenly."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain, starmap
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from radiofix.types.scans import LATEST_TIME_S, DevicePosition
 
 MIN_STEP_S = 1.0
 MAX_STEPS = 3600
+FILES_AT_ONCE = 12  # that are read before asking whether the page is full
 
 # Each device's last scan in each step is one look-up in the index.
 _SAMPLES = """
@@ -69,12 +72,15 @@ def past_positions(
     ).fetchall()
     # By time, and then `seq`; a joined scan by its time alone, since a late reading gives it a new `seq`.
     found = {(time_s, 0 if bin_s else seq): to_position(device, time_s, packed) for time_s, seq, bin_s, packed in rows}
-    archives = archives_between(database, site, "scans", since_s, last[0], device)
-    for archive in reversed(archives):  # what was written later counts
-        if len(found) <= limit or archive.last_s >= sorted(found)[-limit - 1][0]:
-            for key, position in _archived_positions(database, archive, device, since_s, last[0]):
-                if key < last:
-                    found.setdefault(key, position)
+    archives = archives_between(database, site, "scans", since_s, last[0], device)[::-1]  # the latest written counts
+    read, at_once = partial(_archived_positions, database, device, since_s, last[0]), 2
+    with ThreadPoolExecutor(2) as pool:  # one file is decoded while another's rows become objects
+        while archives := _reaching(archives, found, limit):
+            for positions in pool.map(read, archives[:at_once]):
+                for key, position in positions:
+                    if key < last:
+                        found.setdefault(key, position)
+            archives, at_once = archives[at_once:], min(2 * at_once, FILES_AT_ONCE)
     keys = sorted(key for key in found if key < last)
     return Page([found[key] for key in keys[-limit:]], keys[-limit] if len(keys) > limit else None)
 
@@ -85,8 +91,14 @@ def warm_up(database: Database, site: str) -> None:
         past_positions(database, site, archive.first_device, archive.first_s, archive.last_s, 1)
 
 
+def _reaching(archives: list[Archive], found: Collection[Key], limit: int) -> list[Archive]:
+    """Those that may have a position among the latest `limit`."""
+    oldest_s = sorted(found)[-limit - 1][0] if archives and len(found) > limit else -math.inf
+    return [archive for archive in archives if archive.last_s >= oldest_s]
+
+
 def _archived_positions(
-    database: Database, archive: Archive, device: str, since_s: float, until_s: float
+    database: Database, device: str, since_s: float, until_s: float, archive: Archive
 ) -> Iterator[tuple[Key, DevicePosition]]:
     from radiofix.store.archive import parquet
 
