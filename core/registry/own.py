@@ -68,6 +68,16 @@ class OwnReader:
             versions.append(as_version(site, number, aliases, tags[number], run, created_ms))
         return versions
 
+    def may_have_runs_before(self, site: str, time_ms: int) -> bool:
+        with self._tables() as query:
+            found = query(
+                "SELECT 1 FROM {0}runs r JOIN {0}experiments e ON e.experiment_id = r.experiment_id"
+                " WHERE e.name = ? AND r.start_time < ? AND r.lifecycle_stage = 'active' LIMIT 1",
+                site,
+                time_ms,
+            )
+        return bool(found)
+
     def download(self, site: str, version: int, into: Path) -> Path:
         with self._tables() as query:
             rows = query(

@@ -43,6 +43,9 @@ class RemoteReader:
             for one in found
         ]
 
+    def may_have_runs_before(self, site: str, time_ms: int) -> bool:
+        return True
+
     def download(self, site: str, version: int, into: Path) -> Path:
         from mlflow import MlflowException
         from mlflow.artifacts import download_artifacts, list_artifacts

@@ -52,6 +52,9 @@ class VersionReader(Protocol):
     def versions(self, site: str) -> list[Version]:
         """Oldest first."""
 
+    def may_have_runs_before(self, site: str, time_ms: int) -> bool:
+        """False only if none of the site's runs started that early."""
+
     def download(self, site: str, version: int, into: Path) -> Path:
         """Fetch a version's MLflow model, and give its folder."""
 

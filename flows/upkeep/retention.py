@@ -49,13 +49,15 @@ def prune_models(registry: Registry) -> tuple[list[int], int]:
             needed.add(site.canary.version)
         ours = [version for version in versions if version.recipe]  # what someone else registered is theirs to remove
         old = [version for version in ours[: -site.keep_versions] if version.version not in needed]
+        before_ms = round(1000 * (time.time() - site.keep_runs_days * DAY_S))
+        if not (old or registry.reader.may_have_runs_before(registry.site, before_ms)):
+            return [], 0  # importing MLflow would be a third of a quiet watch's work
         for version in old:
             registry.client.delete_model_version(registry.name, str(version.version))
             evidence_path(registry.settings, registry.site, Comparison, version.version).unlink(missing_ok=True)
         if (experiment := registry.client.get_experiment_by_name(registry.name)) is None:
             return [version.version for version in old], 0
         kept_runs = {version.run_id for version in versions if version not in old}
-        before_ms = round(1000 * (time.time() - site.keep_runs_days * DAY_S))
         expired = registry.client.search_runs([experiment.experiment_id], f"attributes.start_time < {before_ms}")
         runs = {run.info.run_id for run in expired if run.data.tags.get("mlflow.parentRunId") not in kept_runs}
         # A version that was copied from another registered model has that one's run.

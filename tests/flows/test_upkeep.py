@@ -17,7 +17,7 @@ from radiofix.flows.readers import read_survey
 from radiofix.flows.training import register as training
 from radiofix.flows.training.recipes import Recipe
 from radiofix.flows.training.registry import Registry, Run
-from radiofix.flows.upkeep.retention import prune_site
+from radiofix.flows.upkeep.retention import prune_models, prune_site
 from radiofix.flows.versions import promotion
 from radiofix.models.evaluation.metrics import Metrics
 from radiofix.models.inference.card import with_successors
@@ -138,6 +138,15 @@ def test_retention_spares_aliases_the_rollback_and_waiting_truth(site, home):
     assert (pruned.records.scans, pruned.versions, doomed.exists()) == (1, [1, 5], False)
     assert promotion.rollback(registry).version == 2
     assert registry.add(9) == 8
+
+
+def test_an_old_run_without_a_version_is_removed_and_until_then_mlflow_is_not_loaded(site, home):
+    registry = site()
+    registry.add(0)
+    unopened = Registry(home, registry.site)
+    assert prune_models(unopened) == ([], 0) and "client" not in vars(unopened)
+    registry.client.create_run(registry.experiment_id(), start_time=1000)
+    assert (prune_models(registry), prune_models(registry)) == (([], 1), ([], 0))
 
 
 def test_an_excluded_track_stays_out_and_comes_back_to_its_split(site, home, readings):
