@@ -75,7 +75,8 @@ def _poll_less() -> None:
         return message
 
     PubSub.get_message = next_message
-    background_workers.Worker = partial(Worker, minimum_check_interval=pause, scheduling_resolution=pause)
+    slower = partial(Worker, minimum_check_interval=pause, scheduling_resolution=pause)
+    background_workers.Worker = slower  # type: ignore[assignment, misc]
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import convert
 from msgspec.structs import asdict
@@ -52,7 +52,7 @@ def to_devices(database: Database, site: Site, rows: list[DeviceRow]) -> list[De
     """One whose latest scan is too old keeps its position, with the status `stale`."""
     devices, lost, now_s = [], [], time.time()
     for name, latest, details in rows:
-        fields = position_fields(latest.position) if latest else {"status": "stale"}
+        fields: dict[str, Any] = position_fields(latest.position) if latest else {"status": "stale"}
         fields["device"], fields["time"] = name, latest.time_s if latest else 0.0
         devices.append(device := convert(fields, Device))
         if details:
