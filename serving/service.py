@@ -8,6 +8,7 @@ from typing import Any
 import bentoml
 
 from radiofix.serving.http.app import Api
+from radiofix.serving.http.connections import join_writes
 from radiofix.serving.monitoring import log_as_json
 from radiofix.serving.registries import FolderRegistry, MlflowRegistry
 from radiofix.serving.state import Worker
@@ -20,6 +21,7 @@ def build_service(name: str, bundle: Path | None = None) -> Any:
 
     def start() -> Worker:
         log_as_json()
+        join_writes()
         worker = Worker(settings, FolderRegistry(bundle) if bundle else MlflowRegistry(settings))
         gc.freeze()  # or each full collection walks the frameworks' million objects, while requests wait
         gc.set_threshold(10_000)  # more than a usual request makes, so its objects are gone before any is walked
