@@ -5,7 +5,9 @@ Bluetooth tag stays in one fade on each of its three channels, so it gives the s
 """
 
 import struct
+from bisect import bisect_right
 from collections.abc import Mapping
+from functools import lru_cache
 from math import sqrt
 from zlib import crc32
 
@@ -21,10 +23,17 @@ SMOOTHING = 0.4  # the newest reading's share in an anchor's shift
 MOST_SHIFT = 1.5  # three of its deviations, so that somebody who steps into one link does not move the device
 LOUDEST_DBM, MAX_SPELLINGS = -1.0, 50_000
 
-Heard = dict[int, float | None]  # dBm by an anchor's key
+Rssi = Mapping[str, float | None]
+# What is kept of a watched anchor: its latest values, number of readings, mean, variance and shift.
+_LINK = struct.Struct(f"<{REMEMBERED}sBfee")
+_anchor_id = lru_cache(MAX_SPELLINGS)(anchor_id)
 
-# What is kept of a watched anchor: its key, latest values, number of readings, mean, variance and shift.
-_LINK = struct.Struct(f"<I{REMEMBERED}sBfee")
+
+class Links(Struct, array_like=True, gc=False):
+    """The watched anchors. They are named as the device spells them, so a large scan's others are never looked at."""
+
+    names: list[str] = []
+    packed: bytes = b""
 
 
 class SignalChanges(Struct, gc=False):
@@ -34,40 +43,24 @@ class SignalChanges(Struct, gc=False):
     followed: int  # the anchors that this is over
 
 
-class _Keys(dict[str, int]):
-    """A short key for each spelling of an anchor. A plain look-up takes a third of the time of `lru_cache`."""
-
-    def __missing__(self, name: str) -> int:
-        if len(self) >= MAX_SPELLINGS:
-            self.clear()
-        self[name] = key = crc32(anchor_id(name).encode())
-        return key
-
-
-_key = _Keys().__getitem__
-
-
-def by_key(rssi: Mapping[str, float | None]) -> Heard:
-    return dict(zip(map(_key, rssi), rssi.values(), strict=False))
-
-
-def watch(heard: Heard, before: bytes = b"") -> bytes:
+def watch(rssi: Rssi, before: Links) -> Links:
     """Start on the loudest anchors. Their means begin afresh, and their latest values are kept from `before`."""
-    latest = {link[0]: link[1] for link in _LINK.iter_unpack(before)}
-    # Ties go by the key, so that the order of a request's fields changes nothing.
-    loudest = sorted([(-dbm, key) for key, dbm in heard.items() if dbm and RSSI_FLOOR_DBM < dbm <= LOUDEST_DBM])
-    return b"".join([_LINK.pack(key, latest.get(key, b""), 0, 0, 0, 0) for _, key in loudest[:WATCHED]])
+    latest = {name: link[0] for name, link in zip(before.names, _LINK.iter_unpack(before.packed), strict=True)}
+    names = _loudest(rssi, WATCHED)
+    return Links(names, b"".join([_LINK.pack(latest.get(name, b""), 0, 0, 0, 0) for name in names]))
 
 
-def compare(links: bytes, heard: Heard) -> tuple[SignalChanges, bytes]:
+def compare(links: Links, rssi: Rssi) -> tuple[SignalChanges, Links]:
     """How the scan differs from the ones before it, and the links with that scan taken in."""
-    room = WATCHED * _LINK.size - len(links)
-    if room and (others := heard.keys() - {link[0] for link in _LINK.iter_unpack(links)}):
-        links += watch({key: heard[key] for key in others})[:room]
+    names, packed = _as_spelled(links.names, rssi), links.packed
+    if len(names) < WATCHED and (others := rssi.keys() - names):
+        added = _loudest({name: rssi[name] for name in others}, WATCHED - len(names))
+        names, packed = names + added, packed + bytes(_LINK.size * len(added))
     novelty = changed = followed = 0
     shifts, after, pack = 0.0, [], _LINK.pack
-    for key, values, count, mean_db, variance_db2, shift in _LINK.iter_unpack(links):
-        if (dbm := heard.get(key)) and RSSI_FLOOR_DBM < dbm <= LOUDEST_DBM:
+    for dbm, link in zip(map(rssi.get, names), _LINK.iter_unpack(packed), strict=True):
+        values, count, mean_db, variance_db2, shift = link
+        if dbm and RSSI_FLOOR_DBM < dbm <= LOUDEST_DBM:
             loss_db = int(0.5 - dbm)
             if loss_db != values[0]:  # a phone repeats its last reading wherever it goes, so that proves nothing
                 if values[LEAST_REMEMBERED - 1]:
@@ -83,5 +76,27 @@ def compare(links: bytes, heard: Heard) -> tuple[SignalChanges, bytes]:
             count += count < MOST_READINGS
             mean_db += departure_db / count
             variance_db2 += (departure_db * (loss_db - mean_db) - variance_db2) / count
-        after.append(pack(key, values, count, mean_db, variance_db2, shift))
-    return SignalChanges(novelty, changed, shifts * (2 / SMOOTHING - 1), followed), b"".join(after)
+        after.append(pack(values, count, mean_db, variance_db2, shift))
+    return SignalChanges(novelty, changed, shifts * (2 / SMOOTHING - 1), followed), Links(names, b"".join(after))
+
+
+def _as_spelled(names: list[str], rssi: Rssi) -> list[str]:
+    """If most of them are missing, the scan may have come through a gateway that spells them otherwise."""
+    if 2 * len(rssi.keys() & names) >= len(names):
+        return names
+    spelling = dict(zip(map(_anchor_id, rssi), rssi, strict=True))
+    return [spelling.get(_anchor_id(name), name) for name in names]
+
+
+def _loudest(rssi: Rssi, count: int) -> list[str]:
+    levels = sorted(filter(None, rssi.values()))
+    if not (usable := levels[bisect_right(levels, RSSI_FLOOR_DBM) : bisect_right(levels, LOUDEST_DBM)]):
+        return []
+    least_dbm = usable[-count:][0]
+    # Ties go by a hash of the id, so that neither the order of a request's fields nor their spelling changes anything.
+    loud = [
+        (-dbm, crc32(_anchor_id(name).encode()), name)
+        for name, dbm in rssi.items()
+        if dbm and least_dbm <= dbm <= LOUDEST_DBM
+    ]
+    return [name for _, _, name in sorted(loud)[:count]]

@@ -13,10 +13,10 @@ import msgspec
 import numpy as np
 
 from radiofix.models.inference.estimates import Estimates
-from radiofix.models.inference.signal_changes import SignalChanges, by_key, compare, watch
+from radiofix.models.inference.signal_changes import Links, SignalChanges, compare, watch
 from radiofix.models.tracks import Tracks
 
-STATE_FORMAT = b"\x01"  # the first byte of a state; the state is a cache, so one of another format starts afresh
+STATE_FORMAT = b"\x02"  # the first byte of a state; the state is a cache, so one of another format starts afresh
 
 # The settings are chosen on simulations and on training surveys: see docs/stillness.md. Distances are in radii.
 REPEATING_NOVELTY = 0.55  # a reading; parked tags have about 0.3, and walkers over 1
@@ -50,7 +50,7 @@ class Standstill(msgspec.Struct, array_like=True, gc=False):
 
     since_s: float
     moving: bool | None  # None until a new device has been judged
-    links: bytes
+    links: Links
     mean_m: Point
     recent_m: Point
     shown_m: Point
@@ -80,24 +80,18 @@ def steadied(
     `rssi` holds the scans as they were sent. `before` has for each the state of the device's previous scan, or that
     scan's index if it comes earlier in this call, or None if there is none from this model.
     """
-    xyz_m, radius_m, probability = estimates.xyz_m.copy(), estimates.radius_m.copy(), estimates.place_probability.copy()
-    moving, states = np.full(len(rssi), np.nan), list[bytes]()
+    moving, states, parked = [math.nan] * len(rssi), list[bytes](), dict[int, Standstill]()
     for row, (estimate, heard) in enumerate(zip(_each(estimates), estimates.heard.tolist(), strict=True)):
         previous = before[row]
         state = states[previous] if isinstance(previous, int) else previous or b""
-        if not heard:
-            states.append(state)
-            continue
-        stay = step(_decode(state[1:]) if state[:1] == STATE_FORMAT else None, time_s[row], rssi[row], estimate)
-        states.append(STATE_FORMAT + _encode(stay))
-        moving[row] = stay.moving
-        if stay.moving is False:
-            xyz_m[row], radius_m[row] = stay.shown_m, stay.radius_m
-            if stay.places:
-                probability[row] *= max(0.0, 1 - sum(stay.places.values()))
-                probability[row, list(stay.places)] += list(stay.places.values())
-    xyz_m[np.isnan(estimates.xyz_m)], radius_m[np.isnan(estimates.radius_m)] = np.nan, np.nan
-    return replace(estimates, xyz_m=xyz_m, radius_m=radius_m, place_probability=probability, moving=moving), states
+        if heard:
+            stay = step(_decode(state[1:]) if state[:1] == STATE_FORMAT else None, time_s[row], rssi[row], estimate)
+            state, moving[row] = STATE_FORMAT + _encode(stay), math.nan if stay.moving is None else stay.moving
+            if stay.moving is False:
+                parked[row] = stay
+        states.append(state)
+    steady = replace(estimates, moving=np.array(moving, float))
+    return _held(steady, parked) if parked else steady, states
 
 
 def steadied_tracks(estimates: Estimates, tracks: Tracks) -> Estimates:
@@ -113,9 +107,9 @@ def steadied_tracks(estimates: Estimates, tracks: Tracks) -> Estimates:
 
 def step(stay: Standstill | None, time_s: float, rssi: Mapping[str, float | None], estimate: Estimate) -> Standstill:
     """The stay after one more scan. While its `moving` is False, its `shown_m` is the device's position."""
-    heard, at_m, time_s = by_key(rssi), estimate.xyz_m, round(float(time_s), 3)  # files keep milliseconds
-    stay = stay or Standstill(time_s, None, b"", at_m, at_m, at_m)
-    changes, stay.links = compare(stay.links, heard)
+    at_m, time_s = estimate.xyz_m, round(float(time_s), 3)  # files keep milliseconds
+    stay = stay or Standstill(time_s, None, Links(), at_m, at_m, at_m)
+    changes, stay.links = compare(stay.links, rssi)
     distance_m = math.dist(at_m, stay.mean_m) if stay.scans else 0.0
     doubt = next((1 - estimate.places.get(place, 0) / share for place, share in stay.places.items()), 0.0)
     _average(stay, estimate, distance_m)
@@ -125,12 +119,27 @@ def step(stay: Standstill | None, time_s: float, rssi: Mapping[str, float | None
 
     walking = stay.moving is not False and drift > WALKING_DRIFT and stay.repeating < REPEATING / 4
     if stay.alarm > ALARM or walking or drift > GROSS_DRIFT or distance > JUMP:
-        return Standstill(time_s, True, watch(heard, stay.links), at_m, at_m, at_m)
+        return Standstill(time_s, True, watch(rssi, stay.links), at_m, at_m, at_m)
     if stay.moving is not False and _has_stopped(stay, time_s - stay.since_s, drift):
         stay.moving, stay.shown_m = False, stay.recent_m
     if math.dist(stay.shown_m, stay.mean_m) > DEAD_BAND * stay.radius_m:
         stay.shown_m = stay.mean_m
     return stay
+
+
+def _held(estimates: Estimates, parked: Mapping[int, Standstill]) -> Estimates:
+    """With these rows where their stays are. An axis that the model lacks stays NaN."""
+    xyz_m, radius_m, probability = estimates.xyz_m.copy(), estimates.radius_m.copy(), estimates.place_probability.copy()
+    rows, shown = np.array(list(parked)), np.array([(*stay.shown_m, stay.radius_m) for stay in parked.values()])
+    xyz_m[rows], radius_m[rows] = shown[:, :3], shown[:, 3]
+    xyz_m[np.isnan(estimates.xyz_m)], radius_m[np.isnan(estimates.radius_m)] = np.nan, np.nan
+    if len(estimates.places) > 1:
+        shares = np.zeros((len(parked), len(estimates.places)))
+        for number, stay in enumerate(parked.values()):
+            for place, share in stay.places.items():
+                shares[number, place] = share
+        probability[rows] = probability[rows] * np.maximum(1 - shares.sum(axis=1, keepdims=True), 0) + shares
+    return replace(estimates, xyz_m=xyz_m, radius_m=radius_m, place_probability=probability)
 
 
 def _average(stay: Standstill, estimate: Estimate, distance_m: float) -> None:
@@ -181,8 +190,8 @@ def _towards(start_m: Point, end_m: Point, share: float) -> Point:
 
 def _each(estimates: Estimates) -> list[Estimate]:
     """A model of zones alone has no distances, and gets a radius of 1 so that they all come to nothing."""
-    points_m = np.nan_to_num(estimates.xyz_m).tolist()
-    radii_m = np.fmax(np.nan_to_num(estimates.radius_m, nan=1.0), 1e-3).tolist()
+    points_m = np.where(np.isnan(estimates.xyz_m), 0.0, estimates.xyz_m).tolist()
+    radii_m = [1.0 if math.isnan(radius_m) else max(radius_m, 1e-3) for radius_m in estimates.radius_m.tolist()]
     places: list[dict[int, float]] = [{}] * len(points_m)
     if len(estimates.places) > 1:
         likeliest = np.argsort(-estimates.place_probability, axis=1, stable=True)[:, :PLACES_KEPT]

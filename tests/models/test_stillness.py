@@ -84,6 +84,10 @@ def test_a_model_of_zones_alone_holds_a_zone_that_flickers_and_lets_go_of_one_th
     assert np.isnan(steady.radius_m).all()
 
 
+def spelled(name, row):
+    return name.replace(":", "-") if row % 3 else name.upper().replace(":", "")
+
+
 def test_answers_do_not_depend_on_batches_or_on_how_a_scan_is_spelled():
     xyz_m = parked_then_walking(2_100, 10)
     rssi_dbm = RADIO.hear(xyz_m, np.random.default_rng(0))
@@ -91,8 +95,8 @@ def test_answers_do_not_depend_on_batches_or_on_how_a_scan_is_spelled():
     tracks, raw = recorded(xyz_m, rssi_dbm=rssi_dbm)
     whole, state = steadied_tracks(raw, tracks), b"a state of another format"
     for row, scan in enumerate(tracks.heard()):
-        sent = {"gone": None, "unknown": 127} | {name.upper(): scan[name] for name in reversed(scan)}
+        sent = {"gone": None, "unknown": 127} | {spelled(name, row): scan[name] for name in reversed(scan)}
         one, (state,) = steadied(raw.take([row]), [sent], [tracks.time_s[row]], [state])
         assert one.positions() == whole.take([row]).positions()
     assert whole.moving[51] == 0
-    assert len(state) < 450
+    assert len(state) < 600
