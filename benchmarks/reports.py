@@ -22,7 +22,8 @@ from surveys import report
 from radiofix.db.connections import connect, transaction
 from radiofix.serving.champions import Champions
 from radiofix.serving.live.presence import follow_devices
-from radiofix.serving.positioning.record import Recorder, ScansJob
+from radiofix.serving.positioning.ahead import ScansJob
+from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry
 from radiofix.serving.reports.page import report_html
 from radiofix.serving.reports.report import make_report

@@ -29,8 +29,9 @@ from radiofix.models.methods import method_options
 from radiofix.models.training.fitting import fit_model
 from radiofix.serving.champions import Champions
 from radiofix.serving.live.presence import follow_devices
+from radiofix.serving.positioning.ahead import ScansJob
 from radiofix.serving.positioning.join import Joiner, ReadingsJob
-from radiofix.serving.positioning.record import Recorder, ScansJob
+from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry
 from radiofix.settings import Settings
 from radiofix.store.archive import parquet

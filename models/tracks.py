@@ -137,6 +137,8 @@ def windows(
     age_s = (times_s[:, -1:] - times_s).astype(np.float32)
     padding |= age_s > history_s
     age_s[padding] = PADDING_AGE_S
+    if len(codes) == rows.size and not padding.any() and (rows.ravel() == np.arange(rows.size)).all():
+        return codes.reshape(*rows.shape, codes.shape[1]), age_s  # full windows, end to end, as a server mostly has
     batch = codes[rows]
     batch[padding] = 0
     return batch, age_s

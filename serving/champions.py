@@ -7,7 +7,8 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from radiofix.db.connections import FAILURES, connect
 from radiofix.errors import NotFoundError, RadiofixError, RefusedError
 from radiofix.models.inference.card import with_successors
-from radiofix.models.inference.locator import Locator
+from radiofix.models.inference.locator import Estimates, Locator
 from radiofix.models.inference.zoning import ZonedLocator
 from radiofix.registry.audit import record_outside_change
 from radiofix.runtime.alerts import send_alerts
@@ -27,7 +28,7 @@ from radiofix.serving.registries import FolderRegistry, MlflowRegistry, ModelSou
 from radiofix.settings import Settings
 from radiofix.store.journal import stored_journal
 from radiofix.store.sites import all_sites
-from radiofix.types.scans import ModelVersion
+from radiofix.types.scans import ModelVersion, Position
 from radiofix.types.sites import Site
 from radiofix.types.zones import Zone
 
@@ -37,7 +38,7 @@ PATIENCE_S = 10.0  # with a silent registry at the start, before the copies on d
 KEPT_VERSIONS = 4  # of those that requests name, besides champions and canaries
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Champion:
     """A loaded version. Canaries and versions that a request names are these too."""
 
@@ -46,9 +47,18 @@ class Champion:
     locator: Locator
     successors: Mapping[str, str]  # the site's, when this was loaded
     zones: tuple[Zone, ...] = ()  # likewise
+    loading: int = field(default_factory=count().__next__)  # tells it from any other, without keeping it in memory
 
     def is_current(self, site: Site, version: int) -> bool:
         return (self.model.version, self.successors, self.zones) == (version, site.successors, site.zones)
+
+    def positions(self, estimates: Estimates) -> list[Position]:
+        """Its answers, counted and under its name."""
+        positions = estimates.positions()
+        for position in positions:
+            position.model = self.model
+        monitoring.positions(self.site).inc(len(positions))
+        return positions
 
 
 @dataclass(frozen=True)
@@ -229,7 +239,7 @@ class Champions:
         with tempfile.TemporaryDirectory() as scratch:
             files = with_successors(registry.download(site.name, version, Path(scratch)), site.successors)
             locator, zero = ZonedLocator(files, site.zones) if site.zones else Locator(files), np.zeros(1, int)
-            locator.helper = self._helper
+            locator.share_with(self._helper)
             locator.estimate(locator.encode([{}]), np.zeros(1), zero, zero)  # proves that it runs, and warms it up
             if keep_copy and not isinstance(registry, FolderRegistry):
                 with suppress(OSError):  # a full disk is no reason not to serve

@@ -34,6 +34,9 @@ class Database(Protocol):
     def each(self, query: str, rows: Sequence[Sequence[object]]) -> list[list[Any]]:
         """What the query gives for each row of values, in one round trip."""
 
+    def numbered(self, insert: str, values: Sequence[object]) -> Iterable[int]:
+        """Runs an INSERT that skips no row, and gives the `seq` of each."""
+
     def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None: ...
     def commit(self) -> None: ...
     def rollback(self) -> None: ...

@@ -60,6 +60,9 @@ class Postgres:
 
         return self._run(pipelined, query.startswith("SELECT")) if rows else []
 
+    def numbered(self, insert: str, values: Sequence[object]) -> Iterable[int]:
+        return sorted(seq for (seq,) in self.execute(f"{insert} RETURNING seq", values))
+
     def begin(self, sites: Iterable[str], devices: Collection[tuple[str, str]]) -> None:
         """Sites before devices, and each in order, so that no two writers wait for one another."""
         narrow = 0 < len(devices) <= MAX_DEVICE_LOCKS
@@ -126,7 +129,7 @@ class Postgres:
             raise InputError(f"PostgreSQL cannot hold a value: {str(error).splitlines()[0]}.") from None
 
 
-@lru_cache(256)
+@lru_cache(1024)
 def _translated(query: str) -> str:
     """With PostgreSQL's placeholders, and without the hints that SQLite's planner needs."""
     numbers = count(1)

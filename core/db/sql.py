@@ -1,6 +1,10 @@
 """Pieces of SQL that both databases accept. Only the store may import them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
+
+ROWS_AT_ONCE = 64  # each number of rows makes a statement of its own, which a connection keeps prepared
 
 
 def among(numbers: Iterable[int]) -> str:
@@ -8,11 +12,27 @@ def among(numbers: Iterable[int]) -> str:
     return f"IN ({','.join(map('{:d}'.format, numbers))})"
 
 
-def upsert(table: str, key: str, others: str) -> str:
+def with_rows(query: str, rows: Sequence[Sequence[object]]) -> Iterator[tuple[str, list[object]]]:
+    """The statements, with their values, in which the query's `{rows}` are these."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        some = rows[start : start + ROWS_AT_ONCE]
+        yield _with_marks(query, len(some[0]), len(some)), list(chain.from_iterable(some))
+
+
+def upsert(table: str, key: str, others: str, rows: str | None = None) -> str:
     """The SQL that stores a row, in place of any with the same key. Column names are set apart by spaces."""
     columns = [*key.split(), *others.split()]
     changes = ", ".join(f"{name} = excluded.{name}" for name in others.split())
     return (
-        f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        f"INSERT INTO {table} ({', '.join(columns)}) VALUES {rows or _marks(len(columns))}"
         f" ON CONFLICT ({', '.join(key.split())}) DO UPDATE SET {changes}"
     )
+
+
+@cache
+def _with_marks(query: str, columns: int, rows: int) -> str:
+    return query.format(rows=", ".join([_marks(columns)] * rows))
+
+
+def _marks(columns: int) -> str:
+    return f"({', '.join('?' * columns)})"

@@ -30,7 +30,7 @@ class Sqlite(sqlite3.Connection):
         self.settings, path = settings, settings.folder() / "radiofix.db"
         if not path.exists():
             path.touch(mode=0o600)
-        super().__init__(path, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
+        super().__init__(path, timeout=BUSY_S, isolation_level=None, check_same_thread=False, cached_statements=512)
         check_format(self.format_version(), path, DATABASE_FORMAT)
         if not path.stat().st_size:  # it can be set only before anything is written
             self.execute("PRAGMA auto_vacuum = INCREMENTAL")
@@ -50,6 +50,12 @@ class Sqlite(sqlite3.Connection):
 
     def each(self, query: str, rows: Sequence[Sequence[object]]) -> list[list[Any]]:
         return [self.execute(query, values).fetchall() for values in rows]
+
+    def numbered(self, insert: str, values: Sequence[object]) -> Iterable[int]:
+        """One statement numbers its rows in turn. RETURNING would give up the interpreter's lock at each of them."""
+        cursor = self.execute(insert, values)
+        end = (cursor.lastrowid or 0) + 1
+        return range(end - cursor.rowcount, end)
 
     def scrub(self, patience_s: float = SCRUB_S) -> None:
         """Emptying the log shuts out writers while it waits for readers, so it is tried in short turns."""

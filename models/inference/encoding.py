@@ -65,7 +65,7 @@ class ScanEncoder:
         age_s: np.ndarray | None = None,
     ) -> np.ndarray:
         """`index` [R] is each reading's place in `names`, and `counts` [N] how many readings each scan has."""
-        column = np.array(self._columns(names), np.intp)[index]
+        column = np.array(self._columns(names), np.intp).take(index)
         age_s = None if age_s is None else np.nan_to_num(age_s).astype(np.float32)
         return self._codes(_usable(counts.astype(np.intp), column, rssi_dbm, age_s))
 

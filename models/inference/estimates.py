@@ -35,35 +35,24 @@ class Estimates:
         return replace(self, **arrays)
 
     def positions(self) -> list[Position]:
-        numbers = np.column_stack([self.xyz_m, self.radius_m]).round(4)
-        rows = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
-        floors = ranked([place.floor for place in self.places], self.place_probability)
-        zones = ranked([place.zone for place in self.places], self.place_probability)
-        positions = [
-            Position(
-                status="ok",
-                x=x,
-                y=y,
-                z=z,
-                floor=floor[0],
-                zone=zone[0],
-                zones=() if zone[0] is None else (zone[0],),
-                radius_m=radius_m,
-                floor_probability=floor[1],
-                runner_up_floor=floor[2],
-                runner_up_floor_probability=floor[3],
-                zone_probability=zone[1],
-                runner_up_zone=zone[2],
-                runner_up_zone_probability=zone[3],
-            )
-            if heard
-            else Position(status="no_signal")
-            for (x, y, z, radius_m), floor, zone, heard in zip(rows, floors, zones, self.heard.tolist(), strict=True)
-        ]
+        numbers = np.concatenate([self.xyz_m, self.radius_m[:, None]], axis=1).round(4)
+        unknown = np.isnan(numbers)
+        rows = (np.where(unknown, np.array(None), numbers) if unknown.any() else numbers).tolist()
+        positions = [Position(status="ok", x=x, y=y, z=z, radius_m=radius_m) for x, y, z, radius_m in rows]
+        if any(place.floor is not None for place in self.places):
+            floors = ranked(tuple(place.floor for place in self.places), self.place_probability)
+            for at, floor in zip(positions, floors, strict=True):
+                at.floor, at.floor_probability, at.runner_up_floor, at.runner_up_floor_probability = floor
+        if any(place.zone is not None for place in self.places):
+            zones = ranked(tuple(place.zone for place in self.places), self.place_probability)
+            for at, zone in zip(positions, zones, strict=True):
+                at.zone, at.zone_probability, at.runner_up_zone, at.runner_up_zone_probability = zone
+                at.zones = () if at.zone is None else (at.zone,)
         if any(place.building is not None for place in self.places):
-            for position, place in zip(positions, self.place.tolist(), strict=True):
-                position.building = self.places[place].building if position.status == "ok" else None
+            for at, place in zip(positions, self.place.tolist(), strict=True):
+                at.building = self.places[place].building
         if self.moving is not None:
-            for position, moving in zip(positions, self.moving.tolist(), strict=True):
-                position.moving = bool(moving) if moving in (0, 1) and position.status == "ok" else None
-        return positions
+            for at, moving in zip(positions, self.moving.tolist(), strict=True):
+                at.moving = bool(moving) if moving in (0, 1) else None
+        heard = self.heard.tolist()
+        return [at if is_ok else Position(status="no_signal") for at, is_ok in zip(positions, heard, strict=True)]

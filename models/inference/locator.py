@@ -10,40 +10,19 @@ from radiofix.models.inference import smoothing
 from radiofix.models.inference.card import ENCODER_FILE, ENCODER_INPUTS, GRAPH_FILE, graph_inputs, read_card
 from radiofix.models.inference.encoding import ScanEncoder
 from radiofix.models.inference.estimates import Estimates
+from radiofix.models.inference.graph import Feed, Graph
 from radiofix.models.readings import Readings
 from radiofix.models.tracks import Tracks, rows_behind, windows
-from radiofix.runtime.telemetry import silence_telemetry
 
 __all__ = ["ALL_CORES", "BATCH", "Estimates", "Locator"]
 
-silence_telemetry()
-import onnxruntime  # noqa: E402  (it reads its telemetry switch on import)
-
 BATCH = 128  # windows a run: enough to fill the matrix kernels, few enough to stay in cache
-MIN_SHARED = 12  # windows; fewer take less time than handing half of them to a thread
 ALL_CORES = 0  # as a number of threads
 FOLLOWED = 2_048  # scans of a file that are encoded at a time
-Feed = dict[str, np.ndarray]
-
-
-class Graph:
-    def __init__(self, path: Path, inputs: tuple[str, ...], threads: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads leave the cores free
-        options.log_severity_level = 3
-        self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        used = {node.name for node in self.session.get_inputs()}  # export drops an input that goes unused
-        self._inputs = [(name, number) for number, name in enumerate(inputs) if name in used]
-
-    def feed(self, arrays: tuple[np.ndarray, ...]) -> Feed:
-        return {name: arrays[number] for name, number in self._inputs}
 
 
 class Locator:
     """Each scan is encoded by itself, and a window of codes gives a fix. Steps and later scans then improve that."""
-
-    helper: Executor | None = None  # a thread that takes half of each batch
 
     def __init__(self, folder: Path, threads: int = 1) -> None:
         self.card = card = read_card(folder)
@@ -55,6 +34,11 @@ class Locator:
         storeys = [(place.building, place.floor) for place in card.places]
         self._storey = np.array([storeys.index(storey) for storey in storeys])
 
+    def share_with(self, helper: Executor | None) -> None:
+        """A thread that takes half of each long run."""
+        for graph in filter(None, (self._graph, self._encoder)):
+            graph.helper = helper
+
     def codes(self, readings: Readings) -> np.ndarray:
         """[N, D] for readings whose anchors are numbered as on the card."""
         if self._encoder is None:
@@ -64,7 +48,7 @@ class Locator:
             return np.concatenate([self.codes(readings.take(part)) for part in parts])
         if not len(readings):
             return self.codes(replace(readings, counts=np.zeros(1, int)))[:0]
-        return self._encoder.session.run(None, self._encoder.feed(readings.padded()))[0]
+        return self._encoder.run_shared(self._encoder.feed(readings.padded()))[0]
 
     def estimate(
         self,
@@ -112,14 +96,14 @@ class Locator:
 
     def run(self, feed: Feed) -> list[np.ndarray]:
         """The one step that does not hold the interpreter's lock, and so gains from a thread."""
-        return self._graph.session.run(None, feed)
+        return self._graph.run(feed)
 
     def read(self, outputs: list[list[np.ndarray]], heard: np.ndarray) -> Estimates:
         card = self.card
-        nothing = [np.empty((0, 3), np.float32), np.empty(0, np.float32), np.empty((0, len(card.places)), np.float32)]
-        xyz_m, spread, probability = (
-            outputs[0] if len(outputs) == 1 else map(np.concatenate, zip(nothing, *outputs, strict=True))
-        )
+        if len(outputs) != 1:
+            nothing = [np.empty(shape, np.float32) for shape in ((0, 3), 0, (0, len(card.places)))]
+            outputs = [[*map(np.concatenate, zip(nothing, *outputs, strict=True))]]
+        [(xyz_m, spread, probability)] = outputs
         radius_m = spread.astype(float) * (card.radius_per_spread if card.axes else np.nan)
         return Estimates(card.places, self.site_m(xyz_m), radius_m, probability, heard)
 
@@ -134,12 +118,5 @@ class Locator:
         outputs = []
         for start in range(0, len(last), BATCH):
             part = slice(start, start + BATCH)
-            outputs += self._run_shared(self.feed(codes, time_s, first[part], last[part]), len(last[part]))
+            outputs.append(self._graph.run_shared(self.feed(codes, time_s, first[part], last[part])))
         return self.read(outputs, codes[last].any(axis=1))
-
-    def _run_shared(self, feed: Feed, count: int) -> list[list[np.ndarray]]:
-        """Half here and half on the helper. ONNX Runtime's own threads meet at every layer, which costs more."""
-        if self.helper is None or count < MIN_SHARED:
-            return [self.run(feed)]
-        second = self.helper.submit(self.run, {name: array[count // 2 :] for name, array in feed.items()})
-        return [self.run({name: array[: count // 2] for name, array in feed.items()}), second.result()]

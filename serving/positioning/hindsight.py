@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from radiofix.db.connections import Database
 from radiofix.models.inference.encoding import displacements
 from radiofix.serving.champions import Champion
-from radiofix.serving.positioning.place import reach_s
+from radiofix.serving.positioning.windows import reach_s
 from radiofix.store.live.scans import scans_between
 from radiofix.types.scans import DevicePosition
 

@@ -16,8 +16,9 @@ from radiofix.serving.positioning.clocks import (
     pack_clock,
     unpack_clock,
 )
-from radiofix.serving.positioning.place import ModelOf, Stored, reach_s
+from radiofix.serving.positioning.place import ModelOf
 from radiofix.serving.positioning.record import Recorder
+from radiofix.serving.positioning.windows import Stored, reach_s
 from radiofix.store.archive.compaction import bring_back
 from radiofix.store.live import scans
 from radiofix.store.live.devices import DeviceKey, DeviceState, read_devices, save_devices

@@ -7,14 +7,13 @@ from itertools import chain
 from litestar.params import FromQuery, JSONBody, RawBody
 
 from radiofix.errors import ApiError, InputError
-from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion
 from radiofix.serving.http.bodies import decode_json
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import JSON, READERS, SENDERS, Route
+from radiofix.serving.positioning.ahead import ScansJob
 from radiofix.serving.positioning.join import ReadingsJob
 from radiofix.serving.positioning.locating.column_tracks import ColumnTracks
-from radiofix.serving.positioning.record import ScansJob
 from radiofix.store.access.tokens import Role
 from radiofix.types.scans import (
     MAX_NAME_CHARS,
@@ -62,10 +61,7 @@ async def locate(
         count = len(ColumnTracks(body)) if is_columns else _count_tracks(body)
         return LocateReply(None, [Position(status="no_model")] * count)
     run = worker.locating.from_columns if is_columns else worker.locating.from_json
-    positions = await run(body, champion.locator)
-    for position in positions:
-        position.model = champion.model
-    monitoring.positions(site.name).inc(len(positions))
+    positions = await run(body, champion)
     add_degrees(positions, site.tie)
     return LocateReply(champion.model, positions)
 
@@ -94,7 +90,7 @@ async def scans(request: ApiRequest, data: JSONBody[ScansRequest]) -> ScansReply
     sent_s = _sent_s(request, data.sent)
     sender = None if request.grant.role in READERS or request.grant.collector else request.grant.id
     job = ScansJob(request.site.name, data.scans, request.received_s, sent_s, sender)
-    reply = await request.worker.recording.submit(job)
+    reply = await request.worker.recording.submit(job, len(await request.body()))
     add_degrees(reply.positions, request.site.tie)
     return reply
 
@@ -125,7 +121,8 @@ def _sent_s(request: ApiRequest, sent: Time | None) -> float | None:
 def check_anchor_names(scans: Iterable[Scan]) -> None:
     """As a limit in the type, this would switch off msgspec's cache of keys, and slow every request."""
     for scan in scans:
-        if max(map(len, chain(scan.rssi, scan.age_s or ())), default=0) > MAX_NAME_CHARS:
+        names = chain(scan.rssi, scan.age_s) if scan.age_s else scan.rssi
+        if max(map(len, names), default=0) > MAX_NAME_CHARS:
             raise InputError(f"An anchor's name has at most {MAX_NAME_CHARS} characters.")
 
 

@@ -8,8 +8,9 @@ from radiofix.db.connections import connect
 from radiofix.flows.datasets.manifests import current_dataset, exclude_tracks, load_readings
 from radiofix.flows.ingest.uploads import ingest_uploads, uploads_waiting
 from radiofix.serving.champions import Champions, FolderRegistry
+from radiofix.serving.positioning.ahead import ScansJob
 from radiofix.serving.positioning.join import Joiner, ReadingsJob
-from radiofix.serving.positioning.record import Recorder, ScansJob
+from radiofix.serving.positioning.record import Recorder
 from radiofix.store.access.tokens import Role, create_token
 from radiofix.store.live.retention import expire
 from radiofix.store.sites import Site, create_site

@@ -41,13 +41,12 @@ def test_scans_sent_one_by_one_through_two_workers_agree_with_locate(api, start_
 def test_sites_share_a_cache_that_keeps_one_window_a_device_at_most(
     api, scans, office_model, monkeypatch, budget_bytes
 ):
-    monkeypatch.setattr("radiofix.serving.positioning.row_cache.MAX_BYTES", budget_bytes)
+    monkeypatch.setattr("radiofix.serving.positioning.tails.MAX_BYTES", budget_bytes)
     api.promote(office_model(), 1, "empty")
     answers = [xyz(api("scans", {"scans": [scan]}, site=site))[0] for scan in scans for site in ("office", "empty")]
     assert np.abs(answers - located(api, scans).repeat(2, axis=0)).max() < 1e-3
-    assert len(api.worker.recorder.placer.cache._rows) == (
-        budget_bytes and 2 * (Locator(office_model()).card.window - 1)
-    )
+    kept = [len(tail.window) for tail in api.worker.recorder.placer.tails._tails.values()]
+    assert kept == ([Locator(office_model()).card.window] * 2 if budget_bytes else [])
 
 
 def test_scans_out_of_order_are_answered_in_the_order_sent(api, scans):

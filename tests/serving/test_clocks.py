@@ -10,8 +10,9 @@ import pytest
 from radiofix.db.connections import connect
 from radiofix.serving.champions import Champions
 from radiofix.serving.live.presence import follow_devices
+from radiofix.serving.positioning.ahead import ScansJob
 from radiofix.serving.positioning.join import Joiner, ReadingsJob
-from radiofix.serving.positioning.record import Recorder, ScansJob
+from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry
 from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from radiofix.db.connections import Database
-from radiofix.db.sql import upsert
+from radiofix.db.sql import upsert, with_rows
 from radiofix.store.live.packing import to_position
 from radiofix.store.live.rows import ScanRow
 from radiofix.types.scans import DevicePosition
@@ -37,7 +37,13 @@ class Latest(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(DeviceState._fields)} FROM devices WHERE site = ? AND device = ?"
-_SAVE = upsert("devices", "site device", " ".join(DeviceState._fields))
+_SAVE = upsert("devices", "site device", " ".join(DeviceState._fields), "{rows}")
+# Whatever stores, moves, archives or erases a device's scans changes one of these.
+_CHANGED = (
+    "SELECT column1, column2 FROM (VALUES {rows}) given WHERE NOT EXISTS (SELECT 1 FROM devices"
+    " WHERE site = column1 AND device = column2 AND seq = column3 AND received_s = column4"
+    " AND (clock = column5 OR clock IS NULL AND length(column5) = 0) AND coalesce(archived_s, -1) = column6)"
+)
 
 
 def read_devices(database: Database, keys: Collection[DeviceKey]) -> dict[DeviceKey, DeviceState]:
@@ -47,7 +53,17 @@ def read_devices(database: Database, keys: Collection[DeviceKey]) -> dict[Device
 
 
 def save_devices(database: Database, devices: Mapping[DeviceKey, DeviceState]) -> None:
-    database.executemany(_SAVE, [key + device for key, device in devices.items() if device.seq])
+    for statement in with_rows(_SAVE, [key + device for key, device in devices.items() if device.seq]):
+        database.execute(*statement)
+
+
+def changed_devices(database: Database, known: Mapping[DeviceKey, DeviceState]) -> list[DeviceKey]:
+    """Those that are no longer stored as they are known."""
+    rows = [
+        (*key, one.seq, one.received_s, one.clock or b"", -1.0 if one.archived_s is None else one.archived_s)
+        for key, one in known.items()
+    ]
+    return [key for statement in with_rows(_CHANGED, rows) for key in database.execute(*statement)]
 
 
 def count_devices(database: Database, site: str) -> int:

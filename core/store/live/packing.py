@@ -1,6 +1,7 @@
 """Scans and positions as the few bytes that a row holds. Unpacking gives back exactly what was packed."""
 
 from array import array
+from collections.abc import Collection
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any
@@ -17,11 +18,12 @@ _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().d
 # They are stored in this order, so a new one goes last. Degrees follow from the site's tie as it is when asked.
 _POSITION_FIELDS = tuple(name for name in Position.__struct_fields__ if name not in ("latitude", "longitude"))
 _stored_values = attrgetter(*_POSITION_FIELDS)
+_byte_of_level = dict[float | None, int]({float(dbm): dbm % 256 for dbm in range(-128, 128)}).__getitem__
 
 
 def pack_scan(scan: Scan) -> bytes:
     """All but its time. A usual reading, a MAC address and whole dBm, takes seven bytes."""
-    parts: list[object] = [_packed_anchors(scan.rssi), _packed_levels(list(scan.rssi.values()))]
+    parts: list[object] = [_packed_anchors(scan.rssi), _packed_levels(scan.rssi.values())]
     if scan.age_s or scan.moved_m:
         parts += [scan.age_s and [scan.age_s.get(anchor) for anchor in scan.rssi], scan.moved_m]
     return _encode(parts)
@@ -69,16 +71,16 @@ def to_position(device: str, time_s: float, packed: bytes) -> DevicePosition:
 
 def _packed_anchors(rssi: Signals) -> bytes | list[str]:
     text = ":".join(rssi)
-    with suppress(ValueError):
-        packed = bytes.fromhex(text.replace(":", ""))
-        if packed.hex(":") == text and set(map(len, rssi)) == {MAC_CHARS}:
-            return packed
+    if len(text) + 1 == (MAC_CHARS + 1) * len(rssi) and max(map(len, rssi)) == MAC_CHARS:
+        with suppress(ValueError):
+            packed = bytes.fromhex(text.replace(":", " "))
+            if packed.hex(":") == text:
+                return packed
     return list(rssi)
 
 
-def _packed_levels(levels: list[float | None]) -> bytes | list[float | None]:
-    with suppress(TypeError, OverflowError, ValueError):
-        whole = list(map(int, levels))  # type: ignore[arg-type]
-        if whole == levels:
-            return array("b", whole).tobytes()
-    return levels
+def _packed_levels(levels: Collection[float | None]) -> bytes | list[float | None]:
+    try:
+        return bytes(map(_byte_of_level, levels))
+    except KeyError:
+        return list(levels)

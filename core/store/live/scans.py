@@ -1,10 +1,11 @@
 """Stored scans, each with its position. Their times are on the server's clock."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from radiofix.db.connections import Database
-from radiofix.db.sql import among
+from radiofix.db.sql import among, with_rows
 from radiofix.store.archive.catalogue import archives_between
 from radiofix.store.archive.reading import again_if_replaced, archived_rows, device_rows, merged
 from radiofix.store.live.rows import ScanRow
@@ -22,15 +23,18 @@ class NewScan(NamedTuple):
     rssi: bytes
     truth: bytes | None = None
     bin_s: float | None = None
+    position: bytes | None = None
+    stillness: bytes | None = None
 
 
 COLUMNS = ", ".join(ScanRow._fields)
 _OF_DEVICE = "site = ? AND device = ?"
 _JOINED = f"{_OF_DEVICE} AND time_s BETWEEN ? AND ? AND bin_s IS NOT NULL"
-_INSERT = (
-    f"INSERT INTO scans ({', '.join(NewScan._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-    " ON CONFLICT DO NOTHING RETURNING seq"
+_INSERT = f"INSERT INTO scans ({', '.join(NewScan._fields)}) VALUES {{rows}}"
+_HAVING_ONE = (
+    "SELECT * FROM (VALUES {rows}) given WHERE EXISTS (SELECT 1 FROM scans WHERE site = column1 AND device = column2"
 )
+_STORED_IDS, _GOING_ON = f"{_HAVING_ONE} AND id = column3)", f"{_HAVING_ONE} AND time_s > column3)"
 # In two parts, each a range of the index, or many scans of one time would each walk past all the others.
 _WINDOW = (
     "SELECT seq, time_s FROM scans WHERE site = ?1 AND device = ?2 AND time_s = ?4 AND seq <= ?5 UNION ALL"
@@ -40,8 +44,22 @@ _WINDOW = (
 
 
 def add_scans(database: Database, scans: Sequence[NewScan]) -> list[int | None]:
-    """The `seq` of each, or None if the device's id is already stored."""
-    return [found[0][0] if found else None for found in database.each(_INSERT, scans)]
+    """The `seq` of each, or None if the device's id is already stored. The transaction must hold the devices."""
+    named = [scan[:3] for scan in scans if scan.id is not None]
+    taken = {row for statement in with_rows(_STORED_IDS, named) for row in database.execute(*statement)}
+    is_new = []
+    for scan in scans:
+        is_new.append(scan.id is None or scan[:3] not in taken)
+        taken.add(scan[:3])
+    new = list(compress(scans, is_new))
+    seqs = iter([seq for statement in with_rows(_INSERT, new) for seq in database.numbered(*statement)])
+    return [next(seqs) if wanted else None for wanted in is_new]
+
+
+def going_on(database: Database, after_s: Mapping[tuple[str, str], float]) -> set[tuple[str, str]]:
+    """Those of the devices, each a site and a name, that have a scan after their time."""
+    statements = with_rows(_GOING_ON, [(*key, time_s) for key, time_s in after_s.items()])
+    return {row[:2] for statement in statements for row in database.execute(*statement)}
 
 
 def set_positions(database: Database, positions: Iterable[tuple[bytes, bytes | None, int]]) -> None:

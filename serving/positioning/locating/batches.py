@@ -9,7 +9,7 @@ from itertools import islice
 
 import msgspec
 
-from radiofix.models.inference.locator import Locator
+from radiofix.serving.champions import Champion
 from radiofix.serving.http.bodies import decode_json
 from radiofix.serving.positioning.batch import Batcher
 from radiofix.serving.positioning.locating.column_tracks import ColumnTracks
@@ -19,7 +19,7 @@ from radiofix.types.scans import LocateRequest, Position
 
 MANY_TRACKS = 16  # from here on, joining a request with others gains nothing
 MAX_THREADS = 4  # the event loop cannot feed more
-Job = tuple[Locator, list[RawTrack]]
+Job = tuple[Champion, list[RawTrack]]
 
 
 class Locating:
@@ -30,37 +30,37 @@ class Locating:
         # Enough to keep the threads busy. With more, their windows would push one another out of the CPU's cache.
         self._turns = asyncio.Semaphore(2 * threads)
 
-    async def from_json(self, body: bytes, locator: Locator) -> list[Position]:
+    async def from_json(self, body: bytes, champion: Champion) -> list[Position]:
         tracks = raw_tracks(body)
         try:
             if len(tracks) < MANY_TRACKS:
-                return await self._small.submit((locator, tracks))
-            return await self._alone(self._json.windows(tracks, locator), locator)
+                return await self._small.submit((champion, tracks))
+            return await self._alone(self._json.windows(tracks, champion.locator), champion)
         except (msgspec.DecodeError, UnicodeDecodeError):
             decode_json(body, LocateRequest)  # fails too, and says where in the whole body
             raise
 
-    async def from_columns(self, body: bytes, locator: Locator) -> list[Position]:
-        return await self._alone(ColumnTracks(body).windows(locator), locator)
+    async def from_columns(self, body: bytes, champion: Champion) -> list[Position]:
+        return await self._alone(ColumnTracks(body).windows(champion.locator), champion)
 
     def close(self) -> None:
         self._threads.shutdown()
 
-    def _together(self, jobs: Sequence[Job]) -> list[list[Position]]:
-        by_model: dict[Locator, list[RawTrack]] = defaultdict(list)
-        for locator, tracks in jobs:
-            by_model[locator] += tracks
-        positions = {
-            locator: iter(
-                [at for part in self._json.windows(tracks, locator) for at in locator.estimate(*part).positions()]
-            )
-            for locator, tracks in by_model.items()
+    async def _together(self, jobs: Sequence[Job]) -> list[list[Position]]:
+        """On the event loop, since handing so little to a thread takes longer than doing it."""
+        by_model: dict[Champion, list[RawTrack]] = defaultdict(list)
+        for champion, tracks in jobs:
+            by_model[champion] += tracks
+        found = {
+            one: [one.locator.estimate(*part) for part in self._json.windows(tracks, one.locator)]
+            for one, tracks in by_model.items()
         }
-        return [list(islice(positions[locator], len(tracks))) for locator, tracks in jobs]
+        positions = {one: iter([at for part in parts for at in one.positions(part)]) for one, parts in found.items()}
+        return [list(islice(positions[champion], len(tracks))) for champion, tracks in jobs]
 
-    async def _alone(self, parts: Iterator[Windows], locator: Locator) -> list[Position]:
+    async def _alone(self, parts: Iterator[Windows], champion: Champion) -> list[Position]:
         """While a thread runs the model, the event loop reads the next request."""
-        loop, positions = asyncio.get_running_loop(), []
+        loop, locator, positions = asyncio.get_running_loop(), champion.locator, []
         async with self._turns:
             for part in parts:
                 if part.moved_m is None:
@@ -69,5 +69,5 @@ class Locating:
                     estimates = locator.read([outputs], part.codes[part.last].any(axis=1))
                 else:
                     estimates = await loop.run_in_executor(self._threads, locator.estimate, *part)
-                positions += estimates.positions()
+                positions += champion.positions(estimates)
         return positions

@@ -38,6 +38,8 @@ def recent_scans(counts: np.ndarray, time_s: np.ndarray, moved_m: np.ndarray | N
         if (untimed != untimed[ends - 1].repeat(counts)).any():
             raise InputError("Some scans of a track have a `time` and some do not. Give it to all of them, or to none.")
         time_s = np.where(untimed, (counts.repeat(counts) - back) * card.period_s, time_s)
+    if counts.max() <= card.reach(False)[0] and not ((time_s[1:] < time_s[:-1]) & (back[:-1] > 1)).any():
+        return Recent(np.arange(len(time_s)), time_s, counts, moved_m, is_all=True)
     order = np.lexsort((time_s, ends.repeat(counts)))
     reach: np.ndarray | int = card.reach(False)[0]
     if moved_m is not None:

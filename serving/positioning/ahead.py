@@ -1,0 +1,127 @@
+"""Locates scans before they are stored, so that the model runs while the database writes the requests before them.
+
+It reads only what this worker remembers of a device, and serves the usual case: scans that come after all the others.
+The recorder keeps a position only if the device's row in the database is still as it was remembered.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from msgspec import Struct
+
+from radiofix.serving.champions import Champion, Champions
+from radiofix.serving.positioning.clocks import DEVICE_LAG_S, Shift, correct, pack_clock, unpack_clock
+from radiofix.serving.positioning.tails import Encoded, Tail, Tails
+from radiofix.serving.positioning.windows import UNPLACED, Stored, encode, in_parts, locate, reach_s, window_size
+from radiofix.store.live.devices import DeviceKey, DeviceState
+from radiofix.types.scans import DeviceScan, unix_seconds
+
+
+@dataclass(slots=True)
+class ScansJob:
+    site: str
+    scans: list[DeviceScan]
+    received_s: float
+    sent_s: float | None = None
+    sender: str | None = None  # the id of a token that may not read positions: it is told only of its own scans
+
+
+class Sending(Struct, gc=False):
+    """One device's scans in one request."""
+
+    key: DeviceKey
+    job: ScansJob
+    scans: list[Stored]
+    champion: Champion | None = None
+    clock: bytes | None = None  # the device's, after them
+    assumed: DeviceState | None = None  # the device before them, if they are located already,
+    tail: Tail | None = None  # and then its tail with them
+
+    def set_times(self, clock: bytes | None) -> list[Shift]:
+        """On the server's clock. Gives how the device's earlier scans must move."""
+        job, timed, given_s = self.job, [], []
+        for one in self.scans:
+            one.time_s = job.received_s
+            if one.scan.time is not None:
+                timed.append(one)
+                given_s.append(unix_seconds(one.scan.time))
+        self.clock = clock
+        if not timed:
+            return []
+        after, times_s, shifts = correct(unpack_clock(clock), given_s, job.received_s, job.sent_s, DEVICE_LAG_S)
+        self.clock = pack_clock(after)
+        for one, time_s in zip(timed, times_s, strict=True):
+            one.time_s = time_s
+        return shifts
+
+    def forget_positions(self) -> None:
+        self.assumed = self.tail = None
+        for one in self.scans:
+            one.position, one.stillness = UNPLACED, None
+
+
+class Arrival(Struct, gc=False):
+    job: ScansJob
+    scans: list[Stored]  # in the job's order
+    sendings: list[Sending]
+
+
+def locate_ahead(champions: Champions, tails: Tails, jobs: Sequence[ScansJob]) -> list[Arrival]:
+    arrivals = list(map(_arrival, jobs))
+    ready: list[tuple[Champion, Stored]] = []
+    growing: dict[DeviceKey, Tail] = {}
+    for arrival in arrivals:
+        for sending in arrival.sendings:
+            champion = champions.for_device(*sending.key)
+            if champion and sending.key not in growing and (tail := _claim(sending, champion, tails)):
+                growing[sending.key] = tail
+                ready += [(champion, one) for one in sending.scans]
+    ready.sort(key=lambda pair: pair[1].time_s)
+    for champion, scans in in_parts(ready):
+        back_s, windows = reach_s(champion), []
+        for one in scans:
+            tail = growing[one.site, one.device]
+            window = tail.window = [*tail.window[1 - tail.size :], Encoded(0, one.time_s)]
+            if window[0].time_s < one.time_s - back_s:
+                window = tail.window = [entry for entry in window if entry.time_s >= one.time_s - back_s]
+            windows.append(window[-window_size(champion, one.scan) :])
+        encode(champion, [window[-1] for window in windows], [one.scan for one in scans])
+        locate(champion, scans, windows)
+    return arrivals
+
+
+def keep_tail(sending: Sending, tail: Tail, device: DeviceState, tails: Tails) -> None:
+    """Once its scans are stored, and so have their numbers."""
+    for entry, one in zip(reversed(tail.window), sorted(sending.scans, key=_TIME)[::-1], strict=False):
+        entry.seq = one.seq
+    tail.device = device
+    tails.put(sending.key, tail)
+
+
+_TIME = attrgetter("time_s")
+
+
+def _arrival(job: ScansJob) -> Arrival:
+    scans = [Stored(0, job.site, scan.device, job.received_s, scan) for scan in job.scans]
+    sendings: dict[str, Sending] = {}
+    for one in scans:
+        if one.device in sendings:
+            sendings[one.device].scans.append(one)
+        else:
+            sendings[one.device] = Sending((job.site, one.device), job, [one])
+    return Arrival(job, scans, list(sendings.values()))
+
+
+def _claim(sending: Sending, champion: Champion, tails: Tails) -> Tail | None:
+    """A copy of the device's tail, if these scans go on from it. Until they are stored, no others do."""
+    if (tail := tails.get(sending.key, champion.loading)) is None or (device := tail.device) is None:
+        return None
+    tail.device = None
+    if sending.set_times(device.clock):
+        return None
+    for one in sending.scans:
+        if one.time_s < device.seen_s or window_size(champion, one.scan) > tail.size:
+            return None
+    sending.champion, sending.assumed, sending.tail = champion, device, Tail(tail.loading, tail.size, tail.window)
+    return sending.tail
