@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 __all__ = ["ingest", "retrain", "train"]
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-# What the frameworks are told through the environment while a flow runs.
-_VARIABLES = (*NO_TELEMETRY, *MLFLOW_DEFAULTS, "PGPASSWORD", "AWS_EC2_METADATA_DISABLED")
+# What the frameworks are told through the environment while a flow runs. threadpoolctl sets the last on import.
+_VARIABLES = (*NO_TELEMETRY, *MLFLOW_DEFAULTS, "PGPASSWORD", "AWS_EC2_METADATA_DISABLED", "KMP_DUPLICATE_LIB_OK")
 
 
 def ingest(
