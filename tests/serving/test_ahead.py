@@ -90,7 +90,7 @@ def test_what_workers_remember_changes_no_answer(recorders, seed):
     for number in range(200):
         now_s += 700.0 if number == 150 else 1.0
         worker = workers[random.random() < 0.1]
-        jobs = [random_job(random, radio, now_s + n / 3, number + 1000 * n) for n in range(1 + (number % 9 == 0))]
+        jobs = [random_job(random, radio, now_s - n / 3, number + 1000 * n) for n in range(1 + (number % 9 == 0))]
         pending.append((worker, jobs, worker.prepare(jobs)))
         for site in ("office", "twin"):
             if number % 90 == 40:
@@ -108,6 +108,17 @@ def test_what_workers_remember_changes_no_answer(recorders, seed):
         ours, theirs = (scans_between(forgetful.database, site, device, 0, 2e9) for site in ("office", "twin"))
         assert [row.time_s for row in ours] == [row.time_s for row in theirs]
         assert same(*([unpack_position(row.position) for row in rows] for rows in (ours, theirs)))
+
+
+def test_a_scan_from_before_the_servers_clock_went_back_is_in_the_windows_that_reach_it(recorders):
+    worker, _, forgetful = recorders
+    radio = office_radio()
+    for at_s, x_m in (100.0, 20), (0.0, 3), (101.0, 3):
+        [row] = radio.hear(np.array([[x_m, 7, 1.2]]), np.random.default_rng(0)).tolist()
+        scans = [DeviceScan(device="cart", rssi={one.id: dbm for one, dbm in zip(radio.anchors, row, strict=True)})]
+        forgetful.placer.tails.clear()
+        [twin] = forgetful.record([ScansJob("twin", scans, START_S + at_s)])
+        assert same(worker.record([ScansJob("office", scans, START_S + at_s)])[0].positions, twin.positions)
 
 
 def test_a_batch_that_fails_can_be_stored_again(recorders, monkeypatch):
