@@ -5,7 +5,6 @@ python benchmarks/api.py [peers] [locate] [scans] [client] [textbook]
 With no part named, all but `textbook` run.
 """
 
-import json
 import os
 import re
 import shutil
@@ -13,10 +12,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 import msgspec
@@ -24,6 +24,7 @@ import numpy as np
 import psutil
 import torch
 from commands import started
+from load import CONNECTIONS, HTTP, Load, Server, in_turns, scan_bodies
 from surveys import readings, report, splits
 
 from radiofix import Client, Scan
@@ -43,8 +44,6 @@ from radiofix.types.scans import LocateRequest
 from radiofix.types.signals.track_columns import COLUMNS_MEDIA, to_columns
 
 HERE = Path(__file__).parent
-HTTP = httpx.Client(timeout=120)
-SECONDS, CONNECTIONS = int(os.environ.get("SECONDS_EACH", 4)), 32
 DEVICES, STEPS = 64, 64  # that are followed through /locate, and how many times each
 SIZES = (1, 64)  # tracks a request
 
@@ -104,47 +103,8 @@ def in_columns(bodies: list[bytes]) -> list[bytes]:
     return [msgspec.msgpack.encode(to_columns(msgspec.json.decode(body, type=LocateRequest).tracks)) for body in bodies]
 
 
-def wrk(
-    url: str,
-    bodies: Sequence[dict | bytes],
-    token: str = "",
-    pause_ms: float = 0,
-    paths: Sequence[str] = (),
-    media: str = "application/json",
-    era_every: int | None = None,
-) -> dict[str, float]:
-    """A new era starts with each pass over the bodies, or every `era_every` requests."""
-    with tempfile.NamedTemporaryFile() as file:
-        for body in bodies:
-            content = body if isinstance(body, bytes) else msgspec.json.encode(body).replace(b'"TICK"', b"TICK")
-            file.write(b"%d\n%s" % (len(content), content))
-        file.flush()
-        headers = ["-H", f"Content-Type: {media}", "-H", f"Authorization: Bearer {token}"]
-        era_every = era_every or len(bodies)
-        for seconds in (1, SECONDS):  # the first warms up
-            command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout=30", *headers]
-            settings = {"PAUSE_MS": pause_ms, "START_S": wrk.clock_s, "FIRST_ERA": wrk.era, "ERA_EVERY": era_every}
-            environment = os.environ | {name: str(value) for name, value in settings.items()}
-            cpu_s = servers_cpu_s()
-            output = subprocess.check_output(
-                [*command, "-s", HERE / "load.lua", url, "--", file.name, *paths], env=environment, text=True
-            )
-            figures = json.loads(output.splitlines()[-1])
-            wrk.clock_s += 5 * figures["per_s"] * seconds / len(bodies) + 1
-            wrk.era += int(figures["per_s"] * seconds + CONNECTIONS) // era_every + 2
-    return figures | {"server_cpu_us": 1e6 * (servers_cpu_s() - cpu_s) / (figures["per_s"] * SECONDS)}
-
-
-def servers_cpu_s() -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in psutil.Process().children(recursive=True))
-
-
-wrk.clock_s = 1767225600.0  # the devices' own, which runs on from one load to the next
-wrk.era = 0
-
-
 @contextmanager
-def other_service(folder: str, *arguments: str, health: str, threads: int = 1) -> Iterator[str]:
+def other_service(folder: str, *arguments: str, health: str, threads: int = 1) -> Iterator[Server]:
     port = claim_port("127.0.0.1", 0)
     environment = {**os.environ, "PYTHONPATH": f"{HERE / folder}:{os.environ.get('PYTHONPATH', '')}"}
     environment["OMP_NUM_THREADS"] = str(threads)
@@ -156,7 +116,7 @@ def other_service(folder: str, *arguments: str, health: str, threads: int = 1) -
             while not answers(f"http://127.0.0.1:{port}{health}"):
                 assert server.poll() is None, f"{command} has ended"
                 time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
+            yield Server(f"http://127.0.0.1:{port}", server.pid)
         finally:
             for process in [*psutil.Process(server.pid).children(recursive=True), server]:
                 process.kill()
@@ -169,61 +129,82 @@ def answers(url: str) -> bool:
         return False
 
 
-def measure(name: str, url: str, expected_m: list[float], wrap: bytes = b"%s") -> dict[int, float]:
-    """Requests answered in a second, by tracks a request."""
-    answer = HTTP.post(url, json=json.loads(wrap % locate_bodies(1)[0])).raise_for_status().json()
-    [at] = answer["predictions"] if isinstance(answer, dict) else answer
-    assert np.allclose(list(at.values()) if isinstance(at, dict) else at, expected_m, atol=2e-3), "another model"
-    rates = {}
-    for size in SIZES:
-        figures = wrk(url, [wrap % body for body in in_eras(locate_bodies(size))])
-        report(f"{name}, {size} a request", **figures)
-        rates[size] = figures["per_s"] - figures["failed"] / SECONDS
-    return rates
+class Other(NamedTuple):
+    server: Server
+    path: str
+    wrap: bytes = b"%s"  # what it wants around a body
+
+    def position_m(self, body: bytes) -> list[float]:
+        headers = {"content-type": "application/json"}
+        answer = HTTP.post(self.server.url + self.path, content=self.wrap % body, headers=headers).json()
+        [at] = answer["predictions"] if isinstance(answer, dict) else answer
+        return list(at.values()) if isinstance(at, dict) else at
 
 
-def peers(expected_m: list[float]) -> Iterator[dict[int, float]]:
+def peers(stack: ExitStack) -> Iterator[tuple[str, Other]]:
     """The same ONNX graph behind FastAPI and LitServe, each in the ways that might suit it."""
     uvicorn = "uvicorn", "fastapi_service:app", "--no-access-log", "--loop=uvloop", "--http=httptools"
-    with other_service("peers", *uvicorn, health="/openapi.json") as url:
-        for route in ("inline", "threaded"):
-            yield measure(f"FastAPI and orjson, {route}", f"{url}/{route}", expected_m)
+    server = stack.enter_context(other_service("peers", *uvicorn, health="/openapi.json"))
+    for route in ("inline", "threaded"):
+        yield f"FastAPI and orjson, {route}", Other(server, f"/{route}")
     for batch in (1, CONNECTIONS // 2):
-        with other_service("peers", "litserve_service", f"--batch={batch}", health="/health") as url:
-            yield measure(f"LitServe, batches of {batch}", f"{url}/predict", expected_m)
+        server = stack.enter_context(other_service("peers", "litserve_service", f"--batch={batch}", health="/health"))
+        yield f"LitServe, batches of {batch}", Other(server, "/predict")
 
 
-def textbook(scratch: Path, expected_m: list[float]) -> Iterator[dict[int, float]]:
+def textbook(stack: ExitStack, scratch: Path) -> Iterator[tuple[str, Other]]:
     """The same weights in eager torch, behind BentoML and MLflow as their tutorials have it."""
     import mlflow
 
     bentoml = "bentoml", "serve", "service:Textbook"
     for threads, routes in ((1, ("plain", "batched")), (os.cpu_count(), ("batched",))):
-        with other_service("textbook", *bentoml, health="/readyz", threads=threads) as url:
-            for route in routes:
-                yield measure(f"BentoML {route}, {threads} torch threads", f"{url}/{route}", expected_m)
+        server = stack.enter_context(other_service("textbook", *bentoml, health="/readyz", threads=threads))
+        for route in routes:
+            yield f"BentoML {route}, {threads} torch threads", Other(server, f"/{route}")
     sys.path.append(str(HERE / "textbook"))
     mlflow.pyfunc.save_model(
         scratch / "pyfunc", python_model=HERE / "textbook" / "pyfunc_model.py", pip_requirements=[]
     )
     serve = "mlflow", "models", "serve", f"--model-uri={scratch / 'pyfunc'}", "--env-manager=local"
-    with other_service("textbook", *serve, health="/ping") as url:
-        yield measure("mlflow models serve", f"{url}/invocations", expected_m, b'{"inputs":%s}')
+    server = stack.enter_context(other_service("textbook", *serve, health="/ping"))
+    yield "mlflow models serve", Other(server, "/invocations", b'{"inputs":%s}')
 
 
-def locate(url: str, token: str, best: dict[int, float]) -> None:
+def locate_loads(server: Server, size: int) -> dict[str, Load]:
     """The other services take as long whether or not they have seen a scan before. radiofix does not, so both count."""
-    peak = {}
+    paths, bodies = ["/v1/sites/tcn/locate"], locate_bodies(size)
+    loads = {
+        "sliding windows": Load(server, paths, in_eras(bodies)),
+        "no scan twice": Load(server, paths, in_eras(bodies), era_every=1),
+    }
+    return loads | {"columns": Load(server, paths, in_columns(bodies), COLUMNS_MEDIA)} if size > 1 else loads
+
+
+def locate(server: Server, others: dict[str, Other]) -> None:
     for size in SIZES:
-        for name, era_every in (("sliding windows", None), ("no scan twice", 1)):
-            figures = wrk(url, in_eras(locate_bodies(size)), token, era_every=era_every)
-            report(f"radiofix /locate, {size} a request, {name}", **figures, times_best=figures["per_s"] / best[size])
-            peak.setdefault(size, figures["per_s"])
-    figures = wrk(url, in_columns(locate_bodies(64)), token, media=COLUMNS_MEDIA)
-    report("radiofix /locate, 64 a request, columns", **figures, times_best=figures["per_s"] / best[64])
-    pause_ms = 1000 * CONNECTIONS / (peak[1] / 2) - 1.5  # less about what an answer takes
-    figures = wrk(url, in_eras(locate_bodies(1)), token, pause_ms)
-    report("radiofix /locate, paced", **figures, share_of_peak=figures["per_s"] / peak[1])
+        loads = {
+            name: Load(other.server, [other.path], [other.wrap % body for body in in_eras(locate_bodies(size))])
+            for name, other in others.items()
+        }
+        found = in_turns(loads | locate_loads(server, size))
+        best_per_s = max((found[name]["per_s"] for name in others), default=np.nan)
+        for name, figures in found.items():
+            report(f"{size} a request, {name}", **figures, times_best=figures["per_s"] / best_per_s)
+        if size == 1:
+            peak_per_s, paced = found["sliding windows"]["per_s"], locate_loads(server, size)["sliding windows"]
+            paced.pause_ms = 1000 * CONNECTIONS / (peak_per_s / 2) - 1.5  # less about what an answer takes
+            [figures] = in_turns({"paced": paced}).values()
+            report("1 a request, paced", **figures, share_of_peak=figures["per_s"] / peak_per_s)
+
+
+def scans(server: Server, client: Client) -> None:
+    for devices in (500, 10_000):
+        bodies = scan_bodies([scans[-1]["rssi"] for scans in windows()], devices)
+        server.fill_windows("tracker", bodies)
+        [figures] = in_turns({"scans": Load(server, ["/v1/sites/tracker/scans"], bodies)}).values()
+        report(f"/scans, {devices} devices", **figures, memory_mb=server.memory_mb)
+    calls = {"devices": lambda: client.devices("tracker"), "history": lambda: client.history("tracker", "500-1")}
+    report("client, ms a call", **{name: median_ms(call) for name, call in calls.items()})
 
 
 def main(scratch: Path, parts: list[str]) -> None:
@@ -237,57 +218,22 @@ def main(scratch: Path, parts: list[str]) -> None:
         champion("tracker", "tracker", scratch)
     with closing(connect(Settings.load())) as database:
         token = create_token(database, Role.ADMIN)[0]
-    with started("serve") as (url, server), Client(url, token) as client:
-        tracks = msgspec.convert(windows(), list[list[Scan]])
-        [first] = msgspec.json.decode(locate_bodies(1)[0], type=LocateRequest).tracks
-        [at] = client.locate("tcn", [first.scans]).positions
-        others = []
-        if "peers" in parts:
-            others += peers([at.x, at.y, at.z])
-        if "textbook" in parts:
-            others += textbook(scratch, [at.x, at.y, at.z])
-        best = {size: max((rates[size] for rates in others), default=np.nan) for size in SIZES}
-        if "locate" in parts:
-            locate(f"{url}/v1/sites/tcn/locate", token, best)
+    with started("serve") as (url, process), Client(url, token) as client:
+        server, body = Server(url, process.pid, token), locate_bodies(1)[0]
+        with ExitStack() as stack:
+            others = dict(peers(stack) if "peers" in parts else ())
+            others |= textbook(stack, scratch) if "textbook" in parts else ()
+            [at] = client.locate("tcn", [msgspec.json.decode(body, type=LocateRequest).tracks[0].scans]).positions
+            for name, other in others.items():
+                assert np.allclose(other.position_m(body), [at.x, at.y, at.z], atol=2e-3), f"{name} has another model"
+            if "locate" in parts:
+                locate(server, others)
         if "scans" in parts:
-            heard = [scans[-1]["rssi"] for scans in windows()]
-            for devices in map(int, os.environ.get("DEVICES", "500 10000").split()):
-                bodies = [
-                    {"scans": [{"device": f"{devices}-{n}", "time": "TICK", "rssi": heard[n % len(heard)]}]}
-                    for n in range(devices)
-                ]
-                fill_windows(url, token, "tracker", bodies)
-                figures = wrk(f"{url}/v1/sites/tracker/scans", bodies, token)
-                family = psutil.Process(server.pid).children(recursive=True)
-                memory_mb = sum(process.memory_info().rss for process in family) / 1e6
-                report(
-                    f"radiofix /scans, {devices} devices",
-                    **figures,
-                    times_best=figures["per_s"] / best[1],
-                    memory_mb=memory_mb,
-                )
-            calls = {
-                "devices": lambda: client.devices("tracker"),
-                "history": lambda: client.history("tracker", "500-1"),
-            }
-            report("client, ms a call", **{name: median_ms(call) for name, call in calls.items()})
+            scans(server, client)
         if "client" in parts:
-            sizes = (1, 64, 1000)
-            report(
-                "client locate, ms a call",
-                **{f"tracks_{n}": median_ms(lambda n=n: client.locate("tcn", tracks[:n])) for n in sizes},
-            )
-
-
-def fill_windows(url: str, token: str, site: str, bodies: list[dict]) -> None:
-    """Give every device a full window of history, as devices that have been live for a while have."""
-    window = Registry(Settings.load(), site).locator(1).card.window
-    for _ in range(window):
-        wrk.clock_s += 5
-        scans = [{**body["scans"][0], "time": wrk.clock_s} for body in bodies]
-        headers = {"authorization": f"Bearer {token}"}
-        HTTP.post(f"{url}/v1/sites/{site}/scans", json={"scans": scans}, headers=headers).raise_for_status()
-    wrk.clock_s += 5
+            tracks = msgspec.convert(windows(), list[list[Scan]])
+            times_ms = {f"tracks_{n}": median_ms(lambda n=n: client.locate("tcn", tracks[:n])) for n in (1, 64, 1000)}
+            report("client locate, ms a call", **times_ms)
 
 
 def median_ms(call) -> float:

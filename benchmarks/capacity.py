@@ -15,8 +15,9 @@ from pathlib import Path
 
 import msgspec
 import psutil
-from api import champion, fill_windows, servers_cpu_s, windows, wrk
+from api import champion, windows
 from commands import started
+from load import PERIOD_S, Load, Server, in_turns, scan_bodies
 from surveys import report
 
 from radiofix import Client
@@ -29,7 +30,7 @@ from radiofix.store.files import write_document
 from radiofix.store.sites import Site, create_site
 
 SERVERS = [sys.executable, Path(__file__).parents[1] / "scripts" / "servers"]
-DEVICES, SITES, PERIOD_S = 2_000, 100, 5
+DEVICES, SITES = 2_000, 100
 
 
 def address(anchor: str) -> str:
@@ -65,26 +66,29 @@ def postgres_cpu_s(folder: Path) -> float:
 
 def measure(name: str, sites: list[str], token: str, stores: Path) -> None:
     heard = [{address(anchor): dbm for anchor, dbm in scans[-1]["rssi"].items()} for scans in windows()]
-    scans = [{"device": f"device-{n}", "time": "TICK", "rssi": heard[n % len(heard)]} for n in range(DEVICES)]
-    bodies, paths = [{"scans": [scan]} for scan in scans], [f"/v1/sites/{site}/scans" for site in sites]
+    bodies, paths = scan_bodies(heard, DEVICES), [f"/v1/sites/{site}/scans" for site in sites]
     started_s = time.perf_counter()
-    with started("serve") as (url, server), Client(url, token) as client, closing(connect(Settings.load())) as database:
+    with (
+        started("serve") as (url, process),
+        Client(url, token) as client,
+        closing(connect(Settings.load())) as database,
+    ):
         while not all(client.locate(site, []).model for site in sites):
             time.sleep(0.2)
-        ready_s, cpu_s = time.perf_counter() - started_s, servers_cpu_s()
+        server = Server(url, process.pid, token)
+        ready_s, cpu_s = time.perf_counter() - started_s, server.cpu_s
         time.sleep(5)
-        idle_cores = (servers_cpu_s() - cpu_s) / 5
+        idle_cores = (server.cpu_s - cpu_s) / 5
         for number, site in enumerate(sites):
-            fill_windows(url, token, site, bodies[number :: len(sites)])
+            server.fill_windows(site, bodies[number :: len(sites)])
 
         def count() -> int:
             return database.execute("SELECT count(*) FROM scans").fetchone()[0]
 
         before = count(), postgres_cpu_s(stores)
-        figures = wrk(url, bodies, token, paths=paths)
+        [figures] = in_turns({name: Load(server, paths, bodies)}).values()
         added = count() - before[0]
         database_us = 1e6 * (postgres_cpu_s(stores) - before[1]) / added
-        family = psutil.Process(server.pid).children(recursive=True)
         report(
             name,
             **figures,
@@ -92,7 +96,7 @@ def measure(name: str, sites: list[str], token: str, stores: Path) -> None:
             devices_per_core=round(PERIOD_S * 1e6 / (figures["server_cpu_us"] + database_us)),
             bytes_per_scan=round(stored_bytes(Settings.load()) / count()),
             sent_bytes=len(json.dumps(heard, separators=",:")) // len(heard),
-            memory_mb=sum(process.memory_info().rss for process in family) / 1e6,
+            memory_mb=server.memory_mb,
             ready_s=ready_s,
             idle_cores=idle_cores,
         )

@@ -24,9 +24,9 @@ def run(*arguments: object) -> Any:
 
 
 @contextmanager
-def started(*arguments: str) -> Iterator[tuple[str, subprocess.Popen]]:
+def started(*arguments: str, radiofix: list[str] = RADIOFIX) -> Iterator[tuple[str, subprocess.Popen]]:
     """`up` or `serve`: the API's address, and the process."""
-    command = [*RADIOFIX, *arguments, f"--port={claim_port('127.0.0.1', 0)}", "--json"]
+    command = [*radiofix, *arguments, f"--port={claim_port('127.0.0.1', 0)}", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             yield json.loads(server.stdout.readline())["api"], server
