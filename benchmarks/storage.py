@@ -24,6 +24,7 @@ from surveys import report, splits
 
 from radiofix import DeviceScan, Reading
 from radiofix.db.connections import Database, opened
+from radiofix.db.turns import shrink_in_turns
 from radiofix.models.inference.card import read_card, write_card
 from radiofix.models.methods import method_options
 from radiofix.models.training.fitting import fit_model
@@ -79,7 +80,7 @@ def send_scans(recorder: Recorder, heard: list[dict[str, float]], devices: int, 
 
 
 def size_bytes(database: Database) -> int:
-    database.shrink()
+    shrink_in_turns(database)
     files = [*database.settings.home.glob("radiofix.db*"), *database.settings.home.glob("sites/*/history/*/*/*")]
     return sum(file.stat().st_size for file in files)
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -52,6 +52,7 @@ class Worker:
         self.recorder = Recorder(connect(settings), self.champions, self.changes)
         self.locating = Locating(settings.workers)
         self._ahead, joiner = ThreadPoolExecutor(1, "ahead"), Joiner(self.recorder)
+        self._recorded: Future[list[ScansReply]] | None = None
         self.recording = Batcher(self._record)
         self.joining: Batcher[ReadingsJob, ReadingsReply] = Batcher(
             lambda jobs: asyncio.wrap_future(self.writer.submit(joiner.record, jobs))
@@ -119,9 +120,13 @@ class Worker:
             database.close()
 
     def _record(self, jobs: Sequence[ScansJob]) -> asyncio.Future[list[ScansReply]]:
-        """Batches are stored in the order in which they came, and the next is located meanwhile."""
-        ahead = self._ahead.submit(self.recorder.prepare, jobs)
-        return asyncio.wrap_future(self.writer.submit(lambda: self.recorder.store(ahead.result())))
+        """Batches are stored in the order in which they came. While one is, the next is located on another thread."""
+        if self._recorded is None or self._recorded.done():
+            self._recorded = self.writer.submit(self.recorder.record, jobs)
+        else:
+            ahead = self._ahead.submit(self.recorder.prepare, jobs)
+            self._recorded = self.writer.submit(lambda: self.recorder.store(ahead.result()))
+        return asyncio.wrap_future(self._recorded)
 
     def _place_again(self, site: str, seqs: list[int]) -> None:
         self.writer.submit(self.recorder.place_again, site, seqs).result()

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain
+from typing import Any
+
+from radiofix.db.connections import Database
 
 ROWS_AT_ONCE = 64  # each number of rows makes a statement of its own, which a connection keeps prepared
 
@@ -17,6 +20,11 @@ def with_rows(query: str, rows: Sequence[Sequence[object]]) -> Iterator[tuple[st
     for start in range(0, len(rows), ROWS_AT_ONCE):
         some = rows[start : start + ROWS_AT_ONCE]
         yield _with_marks(query, len(some[0]), len(some)), list(chain.from_iterable(some))
+
+
+def select_for(database: Database, query: str, rows: Sequence[Sequence[object]]) -> list[Any]:
+    """All that a query gives whose `{rows}` are these. Both databases name their values `column1` and so on."""
+    return [found for statement in with_rows(query, rows) for found in database.execute(*statement)]
 
 
 def upsert(table: str, key: str, others: str, rows: str | None = None) -> str:

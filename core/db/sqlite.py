@@ -12,7 +12,7 @@ from radiofix.settings import Settings
 
 BUSY_S = 30  # how long a write waits for another
 SCRUB_S = 120.0
-SHRINK_PAGES, REWRITE_PAGES = 500, 25_000  # moved at a time; and the most that are worth rewriting all at once
+REWRITE_PAGES = 25_000  # the most that are worth rewriting all at once
 _TUNING = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
@@ -74,11 +74,8 @@ class Sqlite(sqlite3.Connection):
         def pages(name: str) -> int:
             return int(self.execute(f"PRAGMA {name}").fetchone()[0])
 
-        if pages("auto_vacuum"):
-            for _ in range(0, pages("freelist_count"), SHRINK_PAGES):
-                self.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")
-                time.sleep(0.005)  # the lock has no queue, so other writers need a gap to get it
-        elif pages("page_count") - pages("freelist_count") < REWRITE_PAGES:  # a file that format 1 made
+        # A file that format 1 made. Later ones give their room back in `radiofix.db.turns`.
+        if not pages("auto_vacuum") and pages("page_count") - pages("freelist_count") < REWRITE_PAGES:
             self.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
         with suppress(sqlite3.OperationalError):
             self.scrub(patience_s=2.0)

@@ -21,7 +21,7 @@ from radiofix.types.sites import Site
 from radiofix.types.whereabouts.presence import Arrival, Event, Presence, PresenceChanges
 
 DEVICES_AT_ONCE, TURN_S = 100, 0.02  # the most that one transaction takes, so that the API never waits long to write
-SCANS_AT_ONCE, SHORT_S = 500, 15.0  # of one device; and a backlog that is too short to be worth counting
+SCANS_AT_ONCE, SHORT_S = 500, 60.0  # of one device; and a backlog that is too short to be worth counting
 _FOLLOWERS = ""  # no device's name. They all lock it, so that one at a time numbers events and zones.
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from radiofix.db.connections import Database
-from radiofix.db.sql import upsert, with_rows
+from radiofix.db.sql import select_for, upsert, with_rows
 from radiofix.store.live.packing import to_position
 from radiofix.store.live.rows import ScanRow
 from radiofix.types.scans import DevicePosition
@@ -36,7 +36,10 @@ class Latest(NamedTuple):
     seen_s: float
 
 
-_SELECT = f"SELECT {', '.join(DeviceState._fields)} FROM devices WHERE site = ? AND device = ?"
+_SELECT = (
+    f"SELECT site, device, {', '.join(DeviceState._fields)}"
+    " FROM (VALUES {rows}) given CROSS JOIN devices WHERE site = column1 AND device = column2"
+)
 _SAVE = upsert("devices", "site device", " ".join(DeviceState._fields), "{rows}")
 # Whatever stores, moves, archives or erases a device's scans changes one of these.
 _CHANGED = (
@@ -48,8 +51,8 @@ _CHANGED = (
 
 def read_devices(database: Database, keys: Collection[DeviceKey]) -> dict[DeviceKey, DeviceState]:
     """One that is new has the defaults."""
-    found = database.each(_SELECT, list(keys))
-    return {key: DeviceState._make(rows[0]) if rows else DeviceState() for key, rows in zip(keys, found, strict=True)}
+    found = {row[:2]: DeviceState._make(row[2:]) for row in select_for(database, _SELECT, list(keys))}
+    return dict.fromkeys(keys, DeviceState()) | found
 
 
 def save_devices(database: Database, devices: Mapping[DeviceKey, DeviceState]) -> None:
@@ -63,7 +66,7 @@ def changed_devices(database: Database, known: Mapping[DeviceKey, DeviceState]) 
         (*key, one.seq, one.received_s, one.clock or b"", -1.0 if one.archived_s is None else one.archived_s)
         for key, one in known.items()
     ]
-    return [key for statement in with_rows(_CHANGED, rows) for key in database.execute(*statement)]
+    return select_for(database, _CHANGED, rows)
 
 
 def count_devices(database: Database, site: str) -> int:

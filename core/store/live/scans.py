@@ -5,7 +5,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from radiofix.db.connections import Database
-from radiofix.db.sql import among, with_rows
+from radiofix.db.sql import among, select_for, with_rows
 from radiofix.store.archive.catalogue import archives_between
 from radiofix.store.archive.reading import again_if_replaced, archived_rows, device_rows, merged
 from radiofix.store.live.rows import ScanRow
@@ -45,8 +45,7 @@ _WINDOW = (
 
 def add_scans(database: Database, scans: Sequence[NewScan]) -> list[int | None]:
     """The `seq` of each, or None if the device's id is already stored. The transaction must hold the devices."""
-    named = [scan[:3] for scan in scans if scan.id is not None]
-    taken = {row for statement in with_rows(_STORED_IDS, named) for row in database.execute(*statement)}
+    taken = set(select_for(database, _STORED_IDS, [scan[:3] for scan in scans if scan.id is not None]))
     is_new = []
     for scan in scans:
         is_new.append(scan.id is None or scan[:3] not in taken)
@@ -58,8 +57,7 @@ def add_scans(database: Database, scans: Sequence[NewScan]) -> list[int | None]:
 
 def going_on(database: Database, after_s: Mapping[tuple[str, str], float]) -> set[tuple[str, str]]:
     """Those of the devices, each a site and a name, that have a scan after their time."""
-    statements = with_rows(_GOING_ON, [(*key, time_s) for key, time_s in after_s.items()])
-    return {row[:2] for statement in statements for row in database.execute(*statement)}
+    return {row[:2] for row in select_for(database, _GOING_ON, [(*key, time_s) for key, time_s in after_s.items()])}
 
 
 def set_positions(database: Database, positions: Iterable[tuple[bytes, bytes | None, int]]) -> None:

@@ -3,19 +3,19 @@
 import math
 from bisect import bisect_right
 from collections.abc import Collection, Mapping
-from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
 from radiofix.db.connections import Database
-from radiofix.db.sql import upsert
+from radiofix.db.sql import select_for, upsert, with_rows
 from radiofix.store.archive.catalogue import archives_between
 from radiofix.store.archive.reading import again_if_replaced
 from radiofix.types.whereabouts.presence import Presence
 
 decode_presence = msgspec.json.Decoder(Presence).decode
-_SELECT = "SELECT device, seq, silent, state FROM presence WHERE site = ?"
+_SELECT = "SELECT device, seq, silent, state FROM"
+_SAVE = upsert("presence", "site device", "seq present silent state", "{rows}")
 
 
 class Followed(NamedTuple):
@@ -53,9 +53,10 @@ def page_end_s(database: Database, site: str, device: str, after_s: float, count
 def read_followed(database: Database, site: str, devices: Collection[str] | None = None) -> dict[str, Followed]:
     """Of these devices, or of all that are present."""
     if devices is None:
-        rows = database.execute(f"{_SELECT} AND present", (site,)).fetchall()
+        rows = database.execute(f"{_SELECT} presence WHERE site = ? AND present", (site,)).fetchall()
     else:
-        rows = list(chain(*database.each(f"{_SELECT} AND device = ?", [(site, device) for device in devices])))
+        query = _SELECT + " (VALUES {rows}) given CROSS JOIN presence WHERE site = column1 AND device = column2"
+        rows = select_for(database, query, [(site, device) for device in devices])
     return {device: Followed(seq, bool(silent), decode_presence(state)) for device, seq, silent, state in rows}
 
 
@@ -64,4 +65,5 @@ def save_followed(database: Database, site: str, followed: Mapping[str, Followed
         (site, device, seq, presence.present, silent, msgspec.json.encode(presence))
         for device, (seq, silent, presence) in followed.items()
     ]
-    database.executemany(upsert("presence", "site device", "seq present silent state"), rows)
+    for statement in with_rows(_SAVE, rows):
+        database.execute(*statement)
