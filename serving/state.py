@@ -4,8 +4,8 @@ import asyncio
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -17,15 +17,13 @@ from radiofix.serving.http.limits import MAX_EXPORTS, MAX_HELD_BYTES, MAX_STREAM
 from radiofix.serving.live.background import Background, keep_running
 from radiofix.serving.live.changes import MovedDevices, ValkeyMovedDevices
 from radiofix.serving.live.latest import LatestPositions
-from radiofix.serving.positioning.ahead import ScansJob
 from radiofix.serving.positioning.batch import MAX_WAITING, OVERLOADED, Batcher
-from radiofix.serving.positioning.join import Joiner, ReadingsJob
+from radiofix.serving.positioning.join import Joiner
 from radiofix.serving.positioning.locating.batches import Locating
 from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry, ModelSource
 from radiofix.settings import Settings
 from radiofix.store.sites import Site
-from radiofix.types.scans import ReadingsReply, ScansReply
 from radiofix.types.whereabouts.devices import Device
 
 Arguments = ParamSpec("Arguments")
@@ -51,12 +49,9 @@ class Worker:
         self.changes = ValkeyMovedDevices(settings.valkey_url) if settings.valkey_url else MovedDevices()
         self.recorder = Recorder(connect(settings), self.champions, self.changes)
         self.locating = Locating(settings.workers)
-        self._ahead, joiner = ThreadPoolExecutor(1, "ahead"), Joiner(self.recorder)
-        self._recorded: Future[list[ScansReply]] | None = None
-        self.recording = Batcher(self._record)
-        self.joining: Batcher[ReadingsJob, ReadingsReply] = Batcher(
-            lambda jobs: asyncio.wrap_future(self.writer.submit(joiner.record, jobs))
-        )
+        self.recording = Batcher(self.recorder.record, self.writer)
+        joiner = Joiner(self.recorder)
+        self.joining = Batcher(joiner.record, self.writer)
         self._latest: dict[str, LatestPositions] = defaultdict(lambda: LatestPositions(self.changes))
         self._snapshots: dict[str, tuple[float, asyncio.Future[list[Device]]]] = {}
         self._closing = threading.Event()
@@ -111,22 +106,13 @@ class Worker:
         self._closing.set()
         self._background.close()
         self.champions.stop()
-        for thread in (self._ahead, self.writer, self._reader, self._long_reads):
+        for thread in (self.writer, self._reader, self._long_reads):
             thread.shutdown()
         self.locating.close()
         self.access.close()
         self.changes.close()
         for database in (self._reading, self.recorder.database):
             database.close()
-
-    def _record(self, jobs: Sequence[ScansJob]) -> asyncio.Future[list[ScansReply]]:
-        """Batches are stored in the order in which they came. While one is, the next is located on another thread."""
-        if self._recorded is None or self._recorded.done():
-            self._recorded = self.writer.submit(self.recorder.record, jobs)
-        else:
-            ahead = self._ahead.submit(self.recorder.prepare, jobs)
-            self._recorded = self.writer.submit(lambda: self.recorder.store(ahead.result()))
-        return asyncio.wrap_future(self._recorded)
 
     def _place_again(self, site: str, seqs: list[int]) -> None:
         self.writer.submit(self.recorder.place_again, site, seqs).result()

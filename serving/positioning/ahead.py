@@ -1,4 +1,4 @@
-"""Locates scans before they are stored, so that the model runs while the database writes the requests before them.
+"""Locates scans before they are stored, so that each is one insert, with no query for its window.
 
 It reads only what this worker remembers of a device, and serves the usual case: scans that come after all the others.
 The recorder keeps a position only if the device's row in the database is still as it was remembered.
@@ -73,8 +73,7 @@ def locate_ahead(champions: Champions, tails: Tails, jobs: Sequence[ScansJob]) -
     growing: dict[DeviceKey, Tail] = {}
     for arrival in arrivals:
         for sending in arrival.sendings:
-            champion = champions.for_device(*sending.key)
-            if champion and sending.key not in growing and (tail := _claim(sending, champion, tails)):
+            if (champion := champions.for_device(*sending.key)) and (tail := _claim(sending, champion, tails)):
                 growing[sending.key] = tail
                 ready += [(champion, one) for one in sending.scans]
     ready.sort(key=lambda pair: pair[1].time_s)

@@ -26,7 +26,7 @@ Devices = dict[DeviceKey, DeviceState]
 
 
 class Recorder:
-    """Owns one connection, which one thread uses. Another may `prepare` the next requests meanwhile."""
+    """Owns one connection, and is called from one thread."""
 
     def __init__(self, database: Database, champions: Champions, changes: MovedDevices | None = None) -> None:
         self.database, self.champions, self._changes = database, champions, changes or MovedDevices()
@@ -36,6 +36,7 @@ class Recorder:
         return self.store(self.prepare(jobs))
 
     def prepare(self, jobs: Sequence[ScansJob]) -> list[Arrival]:
+        """The part that needs no lock, so that other workers may write while the model runs."""
         return locate_ahead(self.champions, self.placer.tails, jobs)
 
     def store(self, arrivals: Sequence[Arrival]) -> list[ScansReply]:

@@ -32,8 +32,6 @@ class Tail(Struct, gc=False):
 
 
 class Tails:
-    """Any thread may `get`, and one changes them."""
-
     def __init__(self) -> None:
         self._tails: OrderedDict[DeviceKey, Tail] = OrderedDict()
         self._bytes = 0

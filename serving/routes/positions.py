@@ -90,7 +90,7 @@ async def scans(request: ApiRequest, data: JSONBody[ScansRequest]) -> ScansReply
     sent_s = _sent_s(request, data.sent)
     sender = None if request.grant.role in READERS or request.grant.collector else request.grant.id
     job = ScansJob(request.site.name, data.scans, request.received_s, sent_s, sender)
-    reply = await request.worker.recording.submit(job, len(await request.body()))
+    reply = await request.worker.recording.submit(job)
     add_degrees(reply.positions, request.site.tie)
     return reply
 

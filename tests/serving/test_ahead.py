@@ -12,7 +12,7 @@ from radiofix.db.connections import connect
 from radiofix.errors import InputError
 from radiofix.serving.champions import Champions
 from radiofix.serving.positioning.ahead import ScansJob
-from radiofix.serving.positioning.batch import FULL_BYTES, Batcher
+from radiofix.serving.positioning.batch import Batcher
 from radiofix.serving.positioning.join import Joiner, ReadingsJob
 from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry
@@ -135,27 +135,21 @@ def test_a_batch_that_fails_can_be_stored_again(recorders, monkeypatch):
         assert same(worker.record([job])[0].positions, twin.positions)
 
 
-@pytest.mark.parametrize(("size_bytes", "most_at_once"), [(100, 1), (FULL_BYTES // 4, 2)])
-def test_batches_keep_the_order_of_requests_and_one_bad_request_fails_alone(size_bytes, most_at_once):
-    started, running, peak = [], set(), 0
+def test_requests_that_come_a_moment_apart_share_a_batch_and_a_bad_one_fails_alone():
+    batches = []
 
-    async def work(jobs):
-        nonlocal peak
-        started.extend(job for job in jobs if job not in started)
-        running.add(jobs[0])
-        peak = max(peak, len(running))
-        for _ in range(20):
-            await asyncio.sleep(0)
-        running.remove(jobs[0])
-        if 7 in jobs:
-            raise InputError("seven")
+    def work(jobs):
+        batches.append(jobs)
+        if 2 in jobs:
+            raise InputError("two")
         return [-job for job in jobs]
 
     async def submit_all():
-        batcher = Batcher(work)
-        return await asyncio.gather(*(batcher.submit(job, size_bytes) for job in range(30)), return_exceptions=True)
+        batcher, answers = Batcher(work), []
+        for job in range(5):
+            answers.append(batcher.submit(job))
+            await asyncio.sleep(0)
+        return await asyncio.gather(*answers, return_exceptions=True)
 
     outcomes = asyncio.run(submit_all())
-    assert str(outcomes.pop(7)) == "seven"
-    assert outcomes == [-job for job in range(30) if job != 7]
-    assert (started, peak) == (list(range(30)), most_at_once)
+    assert (batches[0], str(outcomes.pop(2)), outcomes) == ([0, 1, 2, 3, 4], "two", [0, -1, -3, -4])

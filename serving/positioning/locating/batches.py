@@ -46,7 +46,7 @@ class Locating:
     def close(self) -> None:
         self._threads.shutdown()
 
-    async def _together(self, jobs: Sequence[Job]) -> list[list[Position]]:
+    def _together(self, jobs: Sequence[Job]) -> list[list[Position]]:
         """On the event loop, since handing so little to a thread takes longer than doing it."""
         by_model: dict[Champion, list[RawTrack]] = defaultdict(list)
         for champion, tracks in jobs:
