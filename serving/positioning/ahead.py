@@ -1,10 +1,10 @@
 """Locates scans before they are stored, so that each is one insert, with no query for its window.
 
-It reads only what this worker remembers of a device, and serves the usual case: scans that come after all the others.
-The recorder keeps a position only if the device's row in the database is still as it was remembered.
+It serves the usual case: scans that come after all of a device's others, which this worker remembers. Whatever stores,
+moves, archives or erases a device's scans also changes its row, so that row shows whether the memory is still right.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -67,14 +67,19 @@ class Arrival(Struct, gc=False):
     sendings: list[Sending]
 
 
-def locate_ahead(champions: Champions, tails: Tails, jobs: Sequence[ScansJob]) -> list[Arrival]:
+def locate_ahead(
+    champions: Champions, tails: Tails, jobs: Sequence[ScansJob], devices: Mapping[DeviceKey, DeviceState]
+) -> list[Arrival]:
     arrivals = list(map(_arrival, jobs))
     ready: list[tuple[Champion, Stored]] = []
     growing: dict[DeviceKey, Tail] = {}
     for arrival in arrivals:
         for sending in arrival.sendings:
-            if (champion := champions.for_device(*sending.key)) and (tail := _claim(sending, champion, tails)):
-                growing[sending.key] = tail
+            champion = champions.for_device(*sending.key)
+            tail = champion and tails.get(sending.key, champion.loading)
+            if champion and tail and _goes_on(sending, champion, tail, devices[sending.key]):
+                sending.champion, sending.assumed, tail.device = champion, tail.device, None  # so no other request does
+                growing[sending.key] = sending.tail = Tail(tail.loading, tail.size, tail.window)
                 ready += [(champion, one) for one in sending.scans]
     ready.sort(key=lambda pair: pair[1].time_s)
     for champion, scans in in_parts(ready):
@@ -92,13 +97,10 @@ def locate_ahead(champions: Champions, tails: Tails, jobs: Sequence[ScansJob]) -
 
 def keep_tail(sending: Sending, tail: Tail, device: DeviceState, tails: Tails) -> None:
     """Once its scans are stored, and so have their numbers."""
-    for entry, one in zip(reversed(tail.window), sorted(sending.scans, key=_TIME)[::-1], strict=False):
+    for entry, one in zip(reversed(tail.window), sorted(sending.scans, key=attrgetter("time_s"))[::-1], strict=False):
         entry.seq = one.seq
     tail.device = device
     tails.put(sending.key, tail)
-
-
-_TIME = attrgetter("time_s")
 
 
 def _arrival(job: ScansJob) -> Arrival:
@@ -112,15 +114,8 @@ def _arrival(job: ScansJob) -> Arrival:
     return Arrival(job, scans, list(sendings.values()))
 
 
-def _claim(sending: Sending, champion: Champion, tails: Tails) -> Tail | None:
-    """A copy of the device's tail, if these scans go on from it. Until they are stored, no others do."""
-    if (tail := tails.get(sending.key, champion.loading)) is None or (device := tail.device) is None:
-        return None
-    tail.device = None
-    if sending.set_times(device.clock):
-        return None
-    for one in sending.scans:
-        if one.time_s < device.seen_s or window_size(champion, one.scan) > tail.size:
-            return None
-    sending.champion, sending.assumed, sending.tail = champion, device, Tail(tail.loading, tail.size, tail.window)
-    return sending.tail
+def _goes_on(sending: Sending, champion: Champion, tail: Tail, device: DeviceState) -> bool:
+    """Whether these scans come after all of the device's others, and its tail has all that their windows hold."""
+    if tail.device != device or sending.set_times(device.clock):
+        return False
+    return all(one.time_s >= device.seen_s and window_size(champion, one.scan) <= tail.size for one in sending.scans)

@@ -16,7 +16,7 @@ from radiofix.serving.positioning.place import ModelOf, Placer
 from radiofix.serving.positioning.windows import Stored, estimate, reach_s
 from radiofix.store.archive.compaction import bring_back
 from radiofix.store.live import scans as store
-from radiofix.store.live.devices import DeviceKey, DeviceState, changed_devices, read_devices, save_devices
+from radiofix.store.live.devices import DeviceKey, DeviceState, read_devices, save_devices
 from radiofix.store.live.packing import JSON_START, pack_position, pack_scan, pack_truth, unpack_position
 from radiofix.store.live.scans import NewScan
 from radiofix.types.scans import DeviceScan, Position, ScansReply
@@ -37,7 +37,8 @@ class Recorder:
 
     def prepare(self, jobs: Sequence[ScansJob]) -> list[Arrival]:
         """The part that needs no lock, so that other workers may write while the model runs."""
-        return locate_ahead(self.champions, self.placer.tails, jobs)
+        devices = read_devices(self.database, {(job.site, scan.device) for job in jobs for scan in job.scans})
+        return locate_ahead(self.champions, self.placer.tails, jobs, devices)
 
     def store(self, arrivals: Sequence[Arrival]) -> list[ScansReply]:
         """One commit, and so one disk flush, for all the requests."""
@@ -46,7 +47,10 @@ class Recorder:
         # Training takes truth in by `seq`, so a site's rows with truth must be committed in that order.
         has_truth = any(scan.truth for arrival in arrivals for scan in arrival.job.scans)
         with self.writing({site for site, _ in keys}, keys, whole_sites=has_truth) as model_of:
-            devices = self._devices(sendings, keys)
+            devices = read_devices(self.database, keys)
+            for sending in sendings:
+                if sending.assumed != devices[sending.key] or keys[sending.key] > 1:
+                    sending.forget_positions()
             unplaced = self._set_times(sendings, devices, model_of)
             self._insert(arrivals)
             for sending in sendings:
@@ -79,16 +83,6 @@ class Recorder:
             self.placer.tails.clear()  # the numbers of scans that were rolled back will be given out again
             raise
         self._changes.announce(devices)
-
-    def _devices(self, sendings: list[Sending], keys: Counter[DeviceKey]) -> Devices:
-        """As they are stored. Positions that were found ahead for a device that has changed since are forgotten."""
-        devices = {one.key: one.assumed for one in sendings if one.assumed and keys[one.key] == 1}
-        for key in changed_devices(self.database, devices):
-            del devices[key]
-        for sending in sendings:
-            if sending.key not in devices:
-                sending.forget_positions()
-        return devices | read_devices(self.database, keys.keys() - devices.keys())
 
     def _set_times(self, sendings: list[Sending], devices: Devices, model_of: ModelOf) -> list[Stored]:
         """Gives the stored scans that a corrected clock has moved."""

@@ -41,12 +41,6 @@ _SELECT = (
     " FROM (VALUES {rows}) given CROSS JOIN devices WHERE site = column1 AND device = column2"
 )
 _SAVE = upsert("devices", "site device", " ".join(DeviceState._fields), "{rows}")
-# Whatever stores, moves, archives or erases a device's scans changes one of these.
-_CHANGED = (
-    "SELECT column1, column2 FROM (VALUES {rows}) given WHERE NOT EXISTS (SELECT 1 FROM devices"
-    " WHERE site = column1 AND device = column2 AND seq = column3 AND received_s = column4"
-    " AND (clock = column5 OR clock IS NULL AND length(column5) = 0) AND coalesce(archived_s, -1) = column6)"
-)
 
 
 def read_devices(database: Database, keys: Collection[DeviceKey]) -> dict[DeviceKey, DeviceState]:
@@ -58,15 +52,6 @@ def read_devices(database: Database, keys: Collection[DeviceKey]) -> dict[Device
 def save_devices(database: Database, devices: Mapping[DeviceKey, DeviceState]) -> None:
     for statement in with_rows(_SAVE, [key + device for key, device in devices.items() if device.seq]):
         database.execute(*statement)
-
-
-def changed_devices(database: Database, known: Mapping[DeviceKey, DeviceState]) -> list[DeviceKey]:
-    """Those that are no longer stored as they are known."""
-    rows = [
-        (*key, one.seq, one.received_s, one.clock or b"", -1.0 if one.archived_s is None else one.archived_s)
-        for key, one in known.items()
-    ]
-    return select_for(database, _CHANGED, rows)
 
 
 def count_devices(database: Database, site: str) -> int:
