@@ -26,7 +26,7 @@ from radiofix import ApiError, Client, DeviceScan, Scan, UnreachableError
 from radiofix.models.methods import method_options
 from radiofix.models.training.fitting import fit_model
 
-KILLS, SENDERS = 50, 4
+KILLS, SENDERS = int(os.environ.get("KILLS", 50)), 4
 
 
 class Load:
