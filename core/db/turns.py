@@ -1,8 +1,9 @@
 """Long jobs write in short turns, so that the API's writes come in between."""
 
+import sqlite3
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from radiofix.db.connections import Database, transaction
 from radiofix.db.sqlite import Sqlite
@@ -40,5 +41,6 @@ def _give_way(database: Sqlite, held_s: float, many_pages: bool) -> None:
     """
     until_s = time.monotonic() + held_s + LEAST_GAP_S
     if many_pages:
-        database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        with suppress(sqlite3.OperationalError):  # a full disk must not stop the job that would make room
+            database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
     time.sleep(max(until_s - time.monotonic(), 0))
