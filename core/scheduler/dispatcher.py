@@ -107,7 +107,7 @@ class Dispatcher:
     def _due_run(self, now_s: float) -> Any:
         """Prefect's scheduler does not ring, but makes its runs so far ahead that one look a heartbeat will do."""
         rung_ns = self._doorbell.stat().st_mtime_ns if self._doorbell.exists() else 0
-        if rung_ns == self._rung_ns and now_s < self._ask_at_s:
+        if rung_ns == self._rung_ns and 0 < self._ask_at_s - now_s <= HEARTBEAT_S + 1:  # more, if the clock went back
             return None
         ask_at_s = now_s + (ASK_S if self._settings.prefect_url else HEARTBEAT_S)
         soon = {

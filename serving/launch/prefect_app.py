@@ -47,6 +47,7 @@ def _set_up_apart(settings: Settings) -> None:
     done, release = settings.folder("prefect") / "set-up-for", version("prefect")
     is_current = done.with_name("prefect.db").exists() and done.exists() and done.read_text() == release
     if settings.database_url or not is_current:
+        done.unlink(missing_ok=True)  # or a set-up that is cut short would pass for a whole one
         subprocess.run([sys.executable, "-P", "-m", __name__], check=True)
         with suppress(OSError):  # on a full disk, it is only done again
             done.write_text("" if settings.database_url else release)
