@@ -53,11 +53,10 @@ class Champion:
         return (self.model.version, self.successors, self.zones) == (version, site.successors, site.zones)
 
     def positions(self, estimates: Estimates) -> list[Position]:
-        """Its answers, counted and under its name."""
+        """Its answers, under its name."""
         positions = estimates.positions()
         for position in positions:
             position.model = self.model
-        monitoring.positions(self.site).inc(len(positions))
         return positions
 
 

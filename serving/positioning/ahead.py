@@ -1,7 +1,7 @@
 """Locates scans before they are stored, so that each is one insert, with no query for its window.
 
 It serves the usual case: scans that come after all of a device's others, which this worker remembers. Whatever stores,
-moves, archives or erases a device's scans also changes its row, so that row shows whether the memory is still right.
+moves, archives or removes a device's scans also changes its row, so that row shows whether the memory is still right.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,6 +25,12 @@ class ScansJob:
     received_s: float
     sent_s: float | None = None
     sender: str | None = None  # the id of a token that may not read positions: it is told only of its own scans
+
+    def own_from(self, device: DeviceState) -> int:
+        """The `seq` from which the sender may learn from all the device's scans; 0 if it always could."""
+        if self.sender is None:
+            return 0
+        return device.sender_seq if device.sender == self.sender else 1 << 62
 
 
 class Sending(Struct, gc=False):
@@ -117,5 +123,7 @@ def _arrival(job: ScansJob) -> Arrival:
 def _goes_on(sending: Sending, champion: Champion, tail: Tail, device: DeviceState) -> bool:
     """Whether these scans come after all of the device's others, and its tail has all that their windows hold."""
     if tail.device != device or sending.set_times(device.clock):
+        return False
+    if (own_from := sending.job.own_from(device)) and any(entry.seq < own_from for entry in tail.window):
         return False
     return all(one.time_s >= device.seen_s and window_size(champion, one.scan) <= tail.size for one in sending.scans)

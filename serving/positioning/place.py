@@ -6,6 +6,7 @@ A position depends on the database alone, so restarts, model swaps, late scans a
 from collections.abc import Callable, Mapping, Sequence
 
 from radiofix.db.connections import Database
+from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion
 from radiofix.serving.positioning.tails import Encoded, Tail, Tails
 from radiofix.serving.positioning.windows import Stored, Window, encode, in_parts, locate, reach_s, window_size
@@ -37,6 +38,7 @@ class Placer:
             locate(champion, part, windows)
             states |= {one.seq: one.stillness for one in part}
             self._keep_tails(champion, part, windows, devices)
+            monitoring.positions(champion.site).inc(len(part))
         store.set_positions(self.database, [(pack_position(one.position), one.stillness, one.seq) for one in scans])
 
     def find(self, champion: Champion, scans: Sequence[Stored], devices: Devices) -> list[store.Window]:

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from radiofix.db.connections import Database, transaction
+from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion, Champions
 from radiofix.serving.live.changes import MovedDevices
 from radiofix.serving.positioning.ahead import Arrival, ScansJob, Sending, keep_tail, locate_ahead
@@ -63,6 +64,8 @@ class Recorder:
             save_devices(self.database, devices)
             if unplaced:
                 self.placer.place(unplaced, model_of, devices)
+            for site, count in Counter([one.site for ahead in sendings if ahead.tail for one in ahead.scans]).items():
+                monitoring.positions(site).inc(count)
             return [self._reply(arrival, devices) for arrival in arrivals]
 
     def place_again(self, site: str, seqs: Collection[int]) -> None:
@@ -144,7 +147,7 @@ class Recorder:
         job, answers, accepted = arrival.job, [], 0
         champions = {sending.key[1]: sending.champion for sending in arrival.sendings}
         for scan, one in zip(job.scans, arrival.scans, strict=True):
-            own_from = 0 if job.sender is None else _own_from(devices[job.site, one.device], job.sender)
+            own_from = job.own_from(devices[job.site, one.device])
             if one.seq:
                 accepted += 1
                 answers.append(self._own_answer(one, own_from, champions[one.device], devices))
@@ -193,8 +196,3 @@ def _after(device: DeviceState, sending: Sending) -> DeviceState:
                 seq, seen_s = one.seq, one.time_s
             received_s, sender, heard_s = job.received_s, job.sender, None
     return DeviceState(seq, seen_s, received_s, sending.clock, sender, sender_seq, heard_s, archived_s)
-
-
-def _own_from(device: DeviceState, sender: str) -> int:
-    """The `seq` from which all the device's scans are this sender's; 0 if they always were."""
-    return device.sender_seq if device.sender == sender else 1 << 62

@@ -7,6 +7,7 @@ from contextlib import closing
 import msgspec
 import numpy as np
 import pytest
+from prometheus_client import REGISTRY
 
 from radiofix.db.connections import connect
 from radiofix.errors import InputError
@@ -18,18 +19,18 @@ from radiofix.serving.positioning.record import Recorder
 from radiofix.serving.registries import FolderRegistry
 from radiofix.simulation.office import office_radio
 from radiofix.store.live.packing import unpack_position
-from radiofix.store.live.retention import erase_device
+from radiofix.store.live.retention import erase_device, remove_rows
 from radiofix.store.live.scans import scans_between
 from radiofix.types.scans import DeviceScan, Reading
 
 START_S = 1.8e9
-DEVICES = ("cart", "pump", "bed")
+SITES, DEVICES = ("office", "twin"), ("cart", "pump", "bed")
 
 
 @pytest.fixture
 def recorders(either_database, settings, office_model, tmp_path):
     """Three workers, which serve the same model for the sites `office` and `twin`."""
-    for site in ("office", "twin"):
+    for site in SITES:
         shutil.copytree(office_model(), tmp_path / "models" / site / "1")
     champions = Champions(settings, FolderRegistry(tmp_path / "models"))
     champions.refresh()
@@ -92,7 +93,7 @@ def test_what_workers_remember_changes_no_answer(recorders, seed):
         worker = workers[random.random() < 0.1]
         jobs = [random_job(random, radio, now_s - n / 3, number + 1000 * n) for n in range(1 + (number % 9 == 0))]
         pending.append((worker, jobs, worker.prepare(jobs)))
-        for site in ("office", "twin"):
+        for site in SITES:
             if number % 90 == 40:
                 erase_device(forgetful.database, site, "pump")
             if number % 50 == 30:  # a receiver hears the cart too
@@ -105,7 +106,7 @@ def test_what_workers_remember_changes_no_answer(recorders, seed):
 
     assert 0.3 < ahead / sendings < 0.9, "both ways must be tried"
     for device in DEVICES:
-        ours, theirs = (scans_between(forgetful.database, site, device, 0, 2e9) for site in ("office", "twin"))
+        ours, theirs = (scans_between(forgetful.database, site, device, 0, 2e9) for site in SITES)
         assert [row.time_s for row in ours] == [row.time_s for row in theirs]
         assert same(*([unpack_position(row.position) for row in rows] for rows in (ours, theirs)))
 
@@ -119,6 +120,29 @@ def test_a_scan_from_before_the_servers_clock_went_back_is_in_the_windows_that_r
         forgetful.placer.tails.clear()
         [twin] = forgetful.record([ScansJob("twin", scans, START_S + at_s)])
         assert same(worker.record([ScansJob("office", scans, START_S + at_s)])[0].positions, twin.positions)
+
+
+@pytest.mark.parametrize("sender", [None, "gateway"])
+def test_scans_that_have_expired_are_in_no_window(recorders, sender):
+    worker, _, forgetful = recorders
+    radio = office_radio()
+    for at_s, x_m in enumerate([20] * 8 + [3, 3]):
+        [row] = radio.hear(np.array([[x_m, 7, 1.2]]), np.random.default_rng(at_s)).tolist()
+        scans = [DeviceScan(device="cart", rssi={one.id: dbm for one, dbm in zip(radio.anchors, row, strict=True)})]
+        if at_s == 9:
+            for site in SITES:
+                assert remove_rows(forgetful.database, site, "scans", "received_s < ?", START_S + 8) == 8
+        forgetful.placer.tails.clear()
+        ours, twin = (ScansJob(site, scans, START_S + at_s, sender=sender if x_m == 3 else None) for site in SITES)
+        assert same(worker.record([ours])[0].positions, forgetful.record([twin])[0].positions)
+
+
+def test_a_position_is_counted_once_and_a_repeated_id_not_at_all(recorders):
+    before = REGISTRY.get_sample_value("radiofix_positions_total", {"site": "office"}) or 0
+    for at_s, name in enumerate("abbc"):
+        scan = DeviceScan(device="cart", id=name, rssi={office_radio().anchors[0].id: -60.0})
+        recorders[0].record([ScansJob("office", [scan], START_S + at_s)])
+    assert REGISTRY.get_sample_value("radiofix_positions_total", {"site": "office"}) == before + 3
 
 
 def test_a_batch_that_fails_can_be_stored_again(recorders, monkeypatch):

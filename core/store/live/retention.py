@@ -130,6 +130,9 @@ def remove_rows(database: Database, site: str, table: str, condition: str, *valu
             if table == "scans":
                 query_latest = "DELETE FROM devices WHERE site = ? AND device = ? AND seq = ?"
                 database.executemany(query_latest, [(site, device, seq) for device, seq, _ in gone])
+                # A worker trusts the scans that it remembers for as long as their device's row is unchanged.
+                query_touch = "UPDATE devices SET received_s = received_s + 1e-6 WHERE site = ? AND device = ?"
+                database.executemany(query_touch, {(site, device) for device, *_ in gone})
         count += sum(not archived for *_, archived in gone)
     return count
 

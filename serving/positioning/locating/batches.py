@@ -9,6 +9,7 @@ from itertools import islice
 
 import msgspec
 
+from radiofix.serving import monitoring
 from radiofix.serving.champions import Champion
 from radiofix.serving.http.bodies import decode_json
 from radiofix.serving.positioning.batch import Batcher
@@ -56,6 +57,8 @@ class Locating:
             for one, tracks in by_model.items()
         }
         positions = {one: iter([at for part in parts for at in one.positions(part)]) for one, parts in found.items()}
+        for champion, tracks in by_model.items():
+            monitoring.positions(champion.site).inc(len(tracks))
         return [list(islice(positions[champion], len(tracks))) for champion, tracks in jobs]
 
     async def _alone(self, parts: Iterator[Windows], champion: Champion) -> list[Position]:
@@ -70,4 +73,5 @@ class Locating:
                 else:
                     estimates = await loop.run_in_executor(self._threads, locator.estimate, *part)
                 positions += champion.positions(estimates)
+        monitoring.positions(champion.site).inc(len(positions))
         return positions
