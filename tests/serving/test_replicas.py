@@ -118,6 +118,7 @@ def test_tables_go_to_sqlite_and_back_whole_and_no_number_is_used_again(replica,
     replica("readings", {"readings": [{"receiver": "r", "device": "kept", "rssi": -60.25, "time_known": False}]})
     replica("scans", scan("erased"))
     replica("devices/erased", method="DELETE")
+    replica.worker._background.close()  # or it would follow the scan after the copy
     embedded = Settings(home=tmp_path / "embedded")
     again = Settings(home=tmp_path / "again", database_url=stores.empty()["RADIOFIX_DATABASE_URL"])
     counts = copy_tables(settings, embedded)
