@@ -14,7 +14,7 @@ import msgspec
 import psutil
 
 HTTP = httpx.Client(timeout=120)
-SECONDS, ROUNDS = int(os.environ.get("SECONDS_EACH", 2)), int(os.environ.get("ROUNDS", 5))
+TURNS_S = [int(os.environ.get("SECONDS_EACH", 2))] * int(os.environ.get("ROUNDS", 5))
 CONNECTIONS = int(os.environ.get("CONNECTIONS", 32))
 PERIOD_S = 5  # between a device's scans, by its own clock
 WINDOW = 10  # the scans that the tracker reads at that rate
@@ -79,11 +79,11 @@ class Load:
         return figures | {"per_s": answered_per_s, "server_cpu_us": 1e6 * (server.cpu_s - cpu_s) / count}
 
 
-def in_turns(loads: dict[str, Load]) -> dict[str, dict[str, float]]:
+def in_turns(loads: dict[str, Load], turns_s: Sequence[int] = TURNS_S) -> dict[str, dict[str, float]]:
     """Each one's median figures, and all its failures. A server is stopped while it waits, so none gets free time."""
     processes = {load.server.pid: load.server.processes for load in loads.values()}
     runs: dict[str, list[dict[str, float]]] = {name: [] for name in loads}
-    for seconds in (1, *[SECONDS] * ROUNDS):  # the first warms up
+    for seconds in (1, *turns_s):  # the first warms up
         for name, load in loads.items():
             others = [process for pid, family in processes.items() if pid != load.server.pid for process in family]
             try:

@@ -9,13 +9,13 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from api import locate_loads, windows
 from commands import RADIOFIX, started
-from load import Load, Server, in_turns, scan_bodies
+from load import TURNS_S, Load, Server, in_turns, scan_bodies
 from surveys import readings, report, survey
 
 from radiofix.flows.datasets.scans import to_tracks
@@ -34,8 +34,8 @@ def serving(radiofix: list[str], home: Path, models: dict[str, tuple[str, Path]]
         yield Server(url, process.pid, token)
 
 
-def compare(name: str, earlier: Load, loads: dict[str, Load]) -> None:
-    found = in_turns({"earlier release": earlier} | loads)
+def compare(name: str, earlier: Load, loads: dict[str, Load], turns_s: Sequence[int] = TURNS_S) -> None:
+    found = in_turns({"earlier release": earlier} | loads, turns_s)
     for kind, figures in found.items():
         report(f"{name}, {kind}", **figures, times_earlier=figures["per_s"] / found["earlier release"]["per_s"])
 
@@ -53,7 +53,8 @@ def scans(earlier: Server, ours: Server) -> None:
         for server in earlier, ours:
             server.fill_windows(site, bodies)
         theirs, this = (Load(server, [f"/v1/sites/{site}/scans"], bodies) for server in (earlier, ours))
-        compare(f"/scans, {site}, {devices} devices, {each} a request", theirs, {"this release": this})
+        turns_s = [35] if devices > 5_000 else TURNS_S  # long enough for a round of following that many into stays
+        compare(f"/scans, {site}, {devices} devices, {each} a request", theirs, {"this release": this}, turns_s)
 
 
 def main(earlier_radiofix: str, parts: list[str], scratch: Path) -> None:

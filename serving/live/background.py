@@ -23,6 +23,7 @@ POLL_S = 0.25
 # Devices are followed in rounds. The longer a round took, the longer the rest after it, so a busy server does the work
 # for each device less often. Events should come soon, and stays alone can wait.
 REST_PER_WORK, LONGEST_REST_S, LONGEST_QUIET_REST_S = 50, 1.0, 5.0
+QUIET_REST_A_DEVICE_S = 0.003  # a round halves what /scans can take, and one of 10,000 devices lasts seconds
 RESTART_S = 2.0  # after a failure
 FIRST_WAIT_S, LONGEST_WAIT_S = 1.0, 300.0  # between attempts at a webhook
 
@@ -104,9 +105,8 @@ class Background:
             with suppress(TimeoutError), lock(self._settings, "stays", POLL_S) as held:
                 while not closing.wait(rest_s) and held():
                     began = time.thread_time()
-                    for site in self._quiet:
-                        _follow_stays(database, site.name)
-                    rest_s = _rest_s(began, 2 * POLL_S, LONGEST_QUIET_REST_S)
+                    devices = sum(_follow_stays(database, site.name) for site in self._quiet)
+                    rest_s = _rest_s(began, 2 * POLL_S, max(LONGEST_QUIET_REST_S, devices * QUIET_REST_A_DEVICE_S))
             closing.wait(LONGEST_QUIET_REST_S)  # another worker does it
 
     def _bridge(self, site: Site, database: Database, stop: threading.Event) -> None:
@@ -134,13 +134,14 @@ def keep_running(settings: Settings, name: str, task: Task, stop: threading.Even
     return thread
 
 
-def _follow_stays(database: Database, name: str) -> None:
+def _follow_stays(database: Database, name: str) -> int:
     """With the site's settings as they are now, or the first events of a newly drawn zone would be lost."""
     try:
         if (site := find_site(database, name)) and not site.has_events:
-            follow_devices(database, site)
+            return follow_devices(database, site)
     except Exception:  # one site's trouble must not end the others' turn
         log.exception("Stays could not be followed", extra={"fields": {"site": name}})
+    return 0
 
 
 def _rest_s(began: float, least_s: float, most_s: float) -> float:

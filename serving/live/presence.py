@@ -25,23 +25,25 @@ SCANS_AT_ONCE, SHORT_S = 500, 60.0  # of one device; and a backlog that is too s
 _FOLLOWERS = ""  # no device's name. They all lock it, so that one at a time numbers events and zones.
 
 
-def follow_devices(database: Database, site: Site, running_s: float = math.inf) -> None:
-    """Take in the scans that came since the last call, and the devices that fell silent.
+def follow_devices(database: Database, site: Site, running_s: float = math.inf) -> int:
+    """Take in the scans that came since the last call, and the devices that fell silent. Gives how many devices.
 
     A server that has been `running_s` only a moment has not had the time to hear anyone, so it calls nobody silent.
     """
+    count = 0
     while True:
         now_s = time.time()
         silent_s = now_s - site.silent_after_s if running_s > min(site.stale_after_s, site.silent_after_s) else 0.0
         if not (waiting := devices_to_follow(database, site.name, now_s - site.stale_after_s, silent_s)):
-            return
+            return count
+        count = max(count, len(waiting))
         follower = _Follower(database, site, now_s, joined_until_s(database, site.name, now_s), silent_s)
         while waiting:
             names = waiting[:DEVICES_AT_ONCE]
             with turn(database, site.name, [(site.name, name) for name in (_FOLLOWERS, *names)], many_pages=False):
                 del waiting[: follower.follow_some(names)]
         if not follower.behind:  # a backlog takes a page a round, so that other devices do not wait for all of it
-            return
+            return count
 
 
 def present_zones(database: Database, site: str) -> dict[str, str | None]:
