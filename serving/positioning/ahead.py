@@ -41,8 +41,7 @@ class Sending(Struct, gc=False):
     scans: list[Stored]
     champion: Champion | None = None
     clock: bytes | None = None  # the device's, after them
-    assumed: DeviceState | None = None  # the device before them, if they are located already,
-    tail: Tail | None = None  # and then its tail with them
+    tail: Tail | None = None  # with them, if they are located already; until they are stored, it has the row before
 
     def set_times(self, clock: bytes | None) -> list[Shift]:
         """On the server's clock. Gives how the device's earlier scans must move."""
@@ -62,7 +61,7 @@ class Sending(Struct, gc=False):
         return shifts
 
     def forget_positions(self) -> None:
-        self.assumed = self.tail = None
+        self.tail = None
         for one in self.scans:
             one.position, one.stillness = UNPLACED, None
 
@@ -84,8 +83,8 @@ def locate_ahead(
             champion = champions.for_device(*sending.key)
             tail = champion and tails.get(sending.key, champion.loading)
             if champion and tail and _goes_on(sending, champion, tail, devices[sending.key]):
-                sending.champion, sending.assumed, tail.device = champion, tail.device, None  # so no other request does
-                growing[sending.key] = sending.tail = Tail(tail.loading, tail.size, tail.window)
+                growing[sending.key] = sending.tail = Tail(tail.loading, tail.size, tail.window, tail.device)
+                sending.champion, tail.device = champion, None  # so that no other request goes on from it
                 ready += [(champion, one) for one in sending.scans]
     ready.sort(key=lambda pair: pair[1].time_s)
     for champion, scans in in_parts(ready):

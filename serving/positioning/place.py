@@ -32,7 +32,8 @@ class Placer:
         for champion, part in in_parts((c, one) for one in in_order if (c := model_of(one.site, one.device))):
             windows = self.windows(champion, part, self.find(champion, part, devices))
             previous = {window[-2].seq: window[-2] for window in windows if len(window) > 1}
-            stored = store.stillness_states(self.database, previous.keys() - states.keys())
+            unknown = previous.keys() - states.keys() - {one.seq for one in part}
+            stored = store.stillness_states(self.database, unknown)
             for seq, entry in previous.items():
                 entry.stillness = states.get(seq) or stored.get(seq) or b""
             locate(champion, part, windows)

@@ -50,7 +50,7 @@ class Recorder:
         with self.writing({site for site, _ in keys}, keys, whole_sites=has_truth) as model_of:
             devices = read_devices(self.database, keys)
             for sending in sendings:
-                if sending.assumed != devices[sending.key] or keys[sending.key] > 1:
+                if not sending.tail or sending.tail.device != devices[sending.key] or keys[sending.key] > 1:
                     sending.forget_positions()
             unplaced = self._set_times(sendings, devices, model_of)
             self._insert(arrivals)
@@ -93,7 +93,7 @@ class Recorder:
         earlier: dict[DeviceKey, list[Sending]] = defaultdict(list)
         stored = dict(devices)
         for sending in sendings:
-            if not sending.assumed:
+            if not sending.tail:
                 key = sending.key
                 sending.champion, shifts = model_of(*key), sending.set_times(devices[key].clock)
                 devices[key] = devices[key]._replace(clock=sending.clock)

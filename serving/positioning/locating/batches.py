@@ -52,12 +52,11 @@ class Locating:
         by_model: dict[Champion, list[RawTrack]] = defaultdict(list)
         for champion, tracks in jobs:
             by_model[champion] += tracks
-        found = {
-            one: [one.locator.estimate(*part) for part in self._json.windows(tracks, one.locator)]
-            for one, tracks in by_model.items()
-        }
-        positions = {one: iter([at for part in parts for at in one.positions(part)]) for one, parts in found.items()}
+        positions = {}
         for champion, tracks in by_model.items():
+            found = [champion.locator.estimate(*part) for part in self._json.windows(tracks, champion.locator)]
+            positions[champion] = iter([at for estimates in found for at in champion.positions(estimates)])
+        for champion, tracks in by_model.items():  # only now, since a batch that fails is tried again
             monitoring.positions(champion.site).inc(len(tracks))
         return [list(islice(positions[champion], len(tracks))) for champion, tracks in jobs]
 
