@@ -13,7 +13,7 @@ from radiofix.errors import InputError, UnreachableError
 from radiofix.runtime.frameworks import prefect_sign_in
 from radiofix.settings import Settings
 
-# Prefect answers 503 at once if another write reaches its SQLite first, so on a busy server it takes many quick tries.
+# A team's Prefect answers 503 at once if another write reaches its SQLite first, so it may take many quick tries.
 BUSY_S, BUSY_WAIT_S = 45.0, 0.3
 _trust = cache(httpx.create_ssl_context)  # reading the authorities takes longer than a call does
 
@@ -58,6 +58,7 @@ class PrefectApi:
                 raise UnreachableError("Prefect is silent. Try again, or see its log.") from None
             if reply.status_code != 503 or time.monotonic() > deadline:
                 break
+            reply.extensions["network_stream"].close()  # or the server would, unannounced, during the next try
             time.sleep(random.uniform(0, BUSY_WAIT_S))
         if reply.status_code in (404, 409):
             return None

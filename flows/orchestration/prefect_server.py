@@ -55,4 +55,6 @@ def _temporary_server(settings: Settings) -> str:
 def app() -> Any:
     from prefect.server.api.server import create_app
 
-    return create_app(ephemeral=True)
+    from radiofix.scheduler.retries import retrying
+
+    return retrying(create_app(ephemeral=True))

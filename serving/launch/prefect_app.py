@@ -13,6 +13,7 @@ from typing import Any
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from radiofix.scheduler.dispatcher import doorbell
+from radiofix.scheduler.retries import retrying
 from radiofix.settings import Settings
 
 POLL_S = 2.0  # of the server's own queue of chores, in place of ten times a second
@@ -28,7 +29,7 @@ def app() -> ASGIApp:
 
     with suppress(ImportError):  # a later Prefect may do its chores another way
         _poll_less()
-    prefect, bell = create_app(final=True), doorbell(settings)
+    prefect, bell = retrying(create_app(final=True)), doorbell(settings)
 
     async def ringing(scope: Scope, receive: Receive, send: Send) -> None:
         await prefect(scope, receive, send)

@@ -86,6 +86,7 @@ def prefect_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool =
     environment = prefect_environment(settings) | prefect_database(settings) | {"PREFECT_UI_API_URL": "/api"}
     environment |= {f"PREFECT_SERVER_{loop}": value for loop, value in _SLOWED_LOOPS.items()}
     environment["RADIOFIX_HOME"] = str(settings.home)
+    environment["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "ERROR"  # into its log, where our messages send people
     environment["MALLOC_ARENA_MAX"] = "1"  # or each of its dozen threads keeps a heap of its own
     arguments = uvicorn_arguments(port, "--factory", "radiofix.serving.launch.prefect_app:app", host=host)
     return Server("Prefect", host, port, "/api/health", arguments, environment)

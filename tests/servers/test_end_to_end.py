@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -83,6 +84,21 @@ def test_the_run_is_in_mlflow_and_prefect_behind_the_password(platform, office):
     states = {run["name"]: run["state_type"] for run in httpx.post(flow_runs, auth=platform.sign_in).json()}
     assert states["train-office"] == states["ingest-office"] == "COMPLETED"
     assert httpx.post(flow_runs).status_code == httpx.get(platform.urls["mlflow"]).status_code == 401
+
+
+def test_prefect_queues_each_run_once_however_many_people_ask_at_once(platform):
+    url = f"{platform.urls['prefect']}/api"
+    with httpx.Client(base_url=url, auth=platform.sign_in, timeout=60) as prefect, ThreadPoolExecutor(4) as people:
+        flow = prefect.post("flows/", json={"name": "popular"}).json()["id"]
+        deployment = prefect.post("deployments/", json={"flow_id": flow, "name": "popular"}).json()["id"]
+        names = [f"run-{number:02}" for number in range(30)]
+        replies = people.map(
+            lambda name: prefect.post(f"deployments/{deployment}/create_flow_run", json={"name": name}), names
+        )
+        assert {reply.status_code for reply in replies} == {201}
+        runs = prefect.post("flow_runs/filter", json={"flows": {"id": {"any_": [flow]}}}).json()
+        assert sorted(run["name"] for run in runs) == names
+        prefect.delete(f"flows/{flow}").raise_for_status()
 
 
 def test_the_gate_promotion_and_rollback_reach_the_running_api(platform, client, eventually):

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -17,6 +18,8 @@ from mlflow import MlflowClient
 
 from radiofix import Client, DeviceScan
 from radiofix.runtime.ports import claim_port
+from radiofix.scheduler.client import PrefectApi
+from radiofix.settings import Settings
 from radiofix.simulation.office import office_radio, office_walk
 
 SIGN_IN = "team:their-own-password"
@@ -74,7 +77,7 @@ class Team:
     """Their servers, with a model, an experiment and a deployment that have our site's name."""
 
     def __init__(self, folder, mlflow, prefect):
-        self.folder, self.mlflow_server = folder, mlflow
+        self.folder, self.mlflow_server, self.prefect_url = folder, mlflow, prefect.url
         self.mlflow = MlflowClient(mlflow.url, mlflow.url)
         self.prefect = httpx.Client(base_url=f"{prefect.url}/api", auth=tuple(SIGN_IN.split(":")), timeout=60)
         self.settings = {
@@ -91,7 +94,9 @@ class Team:
         self.post("deployments/", {"flow_id": flow, "name": "office", "parameters": {"theirs": True}})
 
     def post(self, path, body=None):
-        return self.prefect.post(path, json=body).raise_for_status().json()
+        """As any client of a plain Prefect must, ours tries again after a 503."""
+        with PrefectApi(Settings(self.folder, prefect_url=self.prefect_url), f"{self.prefect_url}/api") as prefect:
+            return prefect.post(path, body)
 
     def schedules(self):
         """The cron lines of each site's deployment, by its name."""
@@ -120,7 +125,8 @@ class Team:
 
 
 @pytest.fixture
-def team(tmp_path, eventually):
+def team(tmp_path, eventually, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_AUTH_STRING", SIGN_IN)
     mlflow = ["mlflow", "server", "--workers=1", "--backend-store-uri=sqlite:///team.db"]
     prefect = {"PREFECT_HOME": str(tmp_path), "PREFECT_SERVER_API_AUTH_STRING": SIGN_IN, "PREFECT_UI_ENABLED": "false"}
     with (
@@ -149,6 +155,7 @@ def test_staging_and_production_share_a_teams_servers(team, new_home, office_fil
     assert not list(production.path.glob("mlflow/**/*.*"))
 
     schedules_stay_apart(team, staging, production, name)
+    their_busy_server_is_waited_for(team)
     token = production.run("token", "create", "--role", "admin")["token"]
     with production.start("up") as up, Client(up.urls["api"], token) as client:
         headers = {"authorization": f"Bearer {token}"}
@@ -200,6 +207,14 @@ def schedules_stay_apart(team, staging, production, name):
         span = {"flow_runs": {"expected_start_time": {"after_": start, "before_": end}}}
         runs = team.post("flow_runs/filter", span | {"sort": "EXPECTED_START_TIME_ASC"})
         assert [datetime.fromisoformat(run["expected_start_time"]).astimezone(berlin).hour for run in runs] == hours
+
+
+def their_busy_server_is_waited_for(team):
+    deployment = team.post("deployments/", {"flow_id": team.post("flows/", {"name": "busy"})["id"], "name": "busy"})
+    with ThreadPoolExecutor(4) as callers:
+        runs = list(callers.map(team.post, [f"deployments/{deployment['id']}/create_flow_run"] * 20, [{}] * 20))
+    stored = team.post("flow_runs/filter", {"flows": {"name": {"any_": ["busy"]}}})
+    assert sorted(run["id"] for run in runs) == sorted(run["id"] for run in stored)
 
 
 def a_poor_canary_is_ended(production, client, walk, webhook, eventually):
