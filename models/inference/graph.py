@@ -15,6 +15,11 @@ MIN_SHARED_ROWS, MIN_SHARED_S = 4, 0.0006  # a shorter run takes less time than 
 Feed = dict[str, np.ndarray]
 
 
+# One arena for all graphs. With one each, every site would keep room for its own largest batch, and find it cold.
+_MEMORY = "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo(*_MEMORY), onnxruntime.OrtArenaCfg({}))
+
+
 class Graph:
     helper: Executor | None = None
 
@@ -22,6 +27,7 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads leave the cores free
+        options.add_session_config_entry("session.use_env_allocators", "1")
         options.log_severity_level = 3
         self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         used = {node.name for node in self.session.get_inputs()}  # export drops an input that goes unused
