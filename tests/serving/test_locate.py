@@ -126,3 +126,17 @@ def test_a_scan_is_encoded_once_for_each_model_within_a_budget(api, scans, monke
     after = xy(as_json(api, tracks))
     np.testing.assert_allclose(after, xy(as_columns(api, to_columns(tracks))), atol=1e-3)
     assert not np.allclose(after, expected, atol=1e-3)
+
+
+def test_the_memory_of_scans_rests_while_none_comes_again_and_then_returns(api, scans, monkeypatch):
+    monkeypatch.setattr(json_tracks, "REST", 2)
+    monkeypatch.setattr(json_tracks, "MAX_REMEMBERED_BYTES", 0)
+    track = Track([Scan(rssi=scan.rssi, time=scan.time, moved_m=(0.5, 0.0)) for scan in scans[:4]])
+    expected = xy(as_json(api, [track]))
+    locator, encoded = api.worker.champions.get("office").locator, []
+    encode = locator.encode
+    locator.encode = lambda heard, ages: (encoded.append(len(heard)), encode(heard, ages))[1]
+    for _ in range(6):
+        np.testing.assert_allclose(xy(as_json(api, [track])), expected, atol=1e-3)
+        monkeypatch.setattr(json_tracks, "MAX_REMEMBERED_BYTES", 1 << 20)
+    assert encoded == [4, 4, 4]  # twice at rest, and once to be remembered

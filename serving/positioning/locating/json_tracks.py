@@ -5,7 +5,7 @@ so a scan is remembered by its text, and is decoded and encoded once.
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, NamedTuple
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -20,6 +20,9 @@ from radiofix.serving.positioning.locating.windows import Windows, recent_scans
 from radiofix.types.scans import MAX_SCANS, MAX_TRACKS, Scan, unix_seconds
 
 MAX_REMEMBERED_BYTES = 64 << 20  # for all models together: 45,000 scans of 37 readings among 220 anchors
+# Remembering a new scan takes a third longer than reading it. So if the memory fills before this share of the scans
+# has come again, it rests for this many times the scans that filled it.
+WORTHWHILE_SHARE, REST = 0.25, 20
 _OVERHEAD_BYTES = 150  # of a remembered scan's Python objects
 _decode_scans = msgspec.json.Decoder(list[Scan]).decode
 
@@ -32,6 +35,12 @@ class RawRequest(Struct, gc=False):
     tracks: Annotated[list[RawTrack], Meta(max_length=MAX_TRACKS)]
 
 
+class EncodedScans(NamedTuple):
+    codes: np.ndarray  # [N, D]
+    time_s: np.ndarray  # [N], NaN where a scan has none
+    moved_m: np.ndarray | None  # [N, 2]
+
+
 def raw_tracks(body: bytes) -> list[RawTrack]:
     return decode_json(body, RawRequest).tracks
 
@@ -42,7 +51,7 @@ class JsonTracks:
     def __init__(self) -> None:
         # Records are bytes, since small objects that live long would scatter the decoder's own and slow it.
         self._records: WeakKeyDictionary[Locator, dict[bytes, bytes]] = WeakKeyDictionary()
-        self._bytes = 0
+        self._bytes = self._scans = self._repeats = self._rest_scans = 0
 
     def windows(self, tracks: Sequence[RawTrack], locator: Locator) -> Iterator[Windows]:
         card = locator.card
@@ -52,22 +61,31 @@ class JsonTracks:
                 one.scans if len(one.scans) <= longest else _cut(one.scans, card)
                 for one in tracks[start : start + BATCH]
             ]
-            scans = self._encoded([*map(bytes, chain.from_iterable(part))], locator)
-            moved_m = None if np.isnan(scans["moved_m"]).all() else scans["moved_m"]
-            recent = recent_scans(np.array([*map(len, part)]), scans["time_s"], moved_m, card)
-            yield recent.windows(scans["code"] if recent.is_all else scans["code"][recent.rows])
+            codes, time_s, moved_m = self._encoded([*chain.from_iterable(part)], locator)
+            recent = recent_scans(np.array([*map(len, part)]), time_s, moved_m, card)
+            yield recent.windows(codes if recent.is_all else codes[recent.rows])
 
-    def _encoded(self, texts: list[bytes], locator: Locator) -> np.ndarray:
+    def _encoded(self, raw: list[Raw], locator: Locator) -> EncodedScans:
         if self._bytes > MAX_REMEMBERED_BYTES:
+            self._rest_scans = REST * self._scans if self._repeats < WORTHWHILE_SHARE * self._scans else 0
+            self._bytes = self._scans = self._repeats = 0
             self._records.clear()
-            self._bytes = 0
-        records = self._records.setdefault(locator, {})
+        if self._rest_scans > 0:
+            self._rest_scans -= len(raw)
+            return _encode(_decode(raw), locator)
+        texts, records = [*map(bytes, raw)], self._records.setdefault(locator, {})
         if new := [*{text: None for text in texts if text not in records}]:
-            encoded = _encode(_decode(new), locator)
-            records.update(zip(new, encoded.view(f"V{encoded.itemsize}").tolist(), strict=True))
-            self._bytes += sum(map(len, new)) + encoded.nbytes + len(new) * _OVERHEAD_BYTES
-        joined = b"".join([records[text] for text in texts])
-        return np.frombuffer(joined, _record((len(joined) // len(texts) - _record(0).itemsize) // 4))
+            packed = _pack(_encode(_decode(new), locator))
+            records.update(zip(new, packed, strict=True))
+            self._bytes += sum(map(len, new)) + len(new) * (len(packed[0]) + _OVERHEAD_BYTES)
+        self._scans += len(texts)
+        self._repeats += len(texts) - len(new)
+        return _unpack([records[text] for text in texts])
+
+
+def _encode(scans: list[Scan], locator: Locator) -> EncodedScans:
+    codes = locator.encode([scan.rssi for scan in scans], [scan.age_s for scan in scans])
+    return EncodedScans(codes, _times_s(scans), displacements([scan.moved_m for scan in scans]))
 
 
 @cache
@@ -75,13 +93,17 @@ def _record(code_width: int) -> np.dtype:
     return np.dtype([("time_s", "f8"), ("moved_m", "f8", (2,)), ("code", "f4", (code_width,))])
 
 
-def _encode(scans: list[Scan], locator: Locator) -> np.ndarray:
-    codes = locator.encode([scan.rssi for scan in scans], [scan.age_s for scan in scans])
-    moved_m = displacements([scan.moved_m for scan in scans])
-    records = np.empty(len(scans), _record(codes.shape[1]))
-    records["time_s"], records["code"] = _times_s(scans), codes
-    records["moved_m"] = np.nan if moved_m is None else moved_m
-    return records
+def _pack(scans: EncodedScans) -> list[bytes]:
+    records = np.empty(len(scans.codes), _record(scans.codes.shape[1]))
+    records["time_s"], records["code"] = scans.time_s, scans.codes
+    records["moved_m"] = np.nan if scans.moved_m is None else scans.moved_m
+    return records.view(f"V{records.itemsize}").tolist()
+
+
+def _unpack(packed: list[bytes]) -> EncodedScans:
+    records = np.frombuffer(b"".join(packed), _record((len(packed[0]) - _record(0).itemsize) // 4))
+    moved_m = None if np.isnan(records["moved_m"]).all() else records["moved_m"]
+    return EncodedScans(records["code"], records["time_s"], moved_m)
 
 
 def _cut(texts: list[Raw], card: Card) -> list[Raw]:
