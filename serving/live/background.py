@@ -38,6 +38,7 @@ class Background:
         self._closing = threading.Event()
         self._running: dict[str, tuple[Site, threading.Event, threading.Thread]] = {}
         self._quiet: list[Site] = []  # those without events, which share one thread
+        self._failing: set[str] = set()  # of those, the ones whose last round failed
         self._started = time.monotonic()
         self._watcher = keep_running(settings, "Following the sites", self._watch, self._closing)
         self._quiet_thread = keep_running(settings, "The stays", self._follow_quiet, self._closing)
@@ -105,9 +106,22 @@ class Background:
             with suppress(TimeoutError), lock(self._settings, "stays", POLL_S) as held:
                 while not closing.wait(rest_s) and held():
                     began = time.thread_time()
-                    devices = sum(_follow_stays(database, site.name) for site in self._quiet)
+                    devices = sum(self._follow_stays(database, site.name) for site in self._quiet)
                     rest_s = _rest_s(began, 2 * POLL_S, max(LONGEST_QUIET_REST_S, devices * QUIET_REST_A_DEVICE_S))
             closing.wait(LONGEST_QUIET_REST_S)  # another worker does it
+
+    def _follow_stays(self, database: Database, name: str) -> int:
+        """With the site's settings as they are now, or the first events of a newly drawn zone would be lost."""
+        try:
+            site = find_site(database, name)
+            devices = follow_devices(database, site) if site and not site.has_events else 0
+        except Exception:  # one site's trouble must not end the others' turn
+            if name not in self._failing:  # or a full disk would be logged twice a second
+                log.exception("Stays could not be followed", extra={"fields": {"site": name}})
+            self._failing.add(name)
+            return 0
+        self._failing.discard(name)
+        return devices
 
     def _bridge(self, site: Site, database: Database, stop: threading.Event) -> None:
         from radiofix.serving.integrations.mqtt import Bridge  # few sites need its library
@@ -132,16 +146,6 @@ def keep_running(settings: Settings, name: str, task: Task, stop: threading.Even
     thread = threading.Thread(target=run, daemon=True, name=name)
     thread.start()
     return thread
-
-
-def _follow_stays(database: Database, name: str) -> int:
-    """With the site's settings as they are now, or the first events of a newly drawn zone would be lost."""
-    try:
-        if (site := find_site(database, name)) and not site.has_events:
-            return follow_devices(database, site)
-    except Exception:  # one site's trouble must not end the others' turn
-        log.exception("Stays could not be followed", extra={"fields": {"site": name}})
-    return 0
 
 
 def _rest_s(began: float, least_s: float, most_s: float) -> float:

@@ -18,7 +18,7 @@ from radiofix.cli import webhook as hooks
 from radiofix.db.connections import opened
 from radiofix.errors import InputError, RefusedError
 from radiofix.serving.http.cursors import to_cursor
-from radiofix.serving.live import presence
+from radiofix.serving.live import background, presence
 from radiofix.serving.live.presence import follow_devices
 from radiofix.simulation.office import office_radio
 from radiofix.store.live.retention import expire, tidy
@@ -384,3 +384,19 @@ def test_odd_queries_get_an_answer_or_a_refusal_and_never_a_failure(ward):
         "report?timezone=Europe",
     ):
         assert ward.api(path).status_code in (200, 404, 422), path
+
+
+def test_a_lasting_failure_of_stays_is_logged_once_and_they_go_on_after_it(api, monkeypatch, caplog, eventually):
+    rounds = []
+
+    def disk_full(database, site):
+        rounds.append(site.name)
+        raise sqlite3.OperationalError("database or disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(background, "follow_devices", disk_full)
+        eventually(lambda: rounds.count("office") >= 3)
+        api("scans", {"scans": [{"device": "pump", "rssi": {office_radio().anchors[0].id: -50}}]})
+    eventually(lambda: api("stays").json()["stays"])
+    logged = [record for record in caplog.records if record.message == "Stays could not be followed"]
+    assert [record.fields["site"] for record in logged].count("office") == 1
