@@ -4,6 +4,7 @@ import json
 import shlex
 import time
 
+import duckdb
 import pandas as pd
 import pytest
 import sqlalchemy as sa
@@ -34,7 +35,13 @@ def test_history_and_a_device_are_exported_before_and_after_pruning_and_then_era
     assert run("export office history --out before.csv")["n"] == 30
     pruned = run("prune office")
     assert (pruned["records"], pruned["archived"]) == ({"scans": 0, "readings": 0, "visits": 0}, 30)
-    assert len(pd.read_parquet(api.settings.home / "sites/office/history/scans")) == 30  # as the manual has it
+    archive = api.settings.home / "sites/office/history/scans"  # read as the manual has it
+    in_duckdb = duckdb.execute("SELECT x FROM read_parquet(?) WHERE device = 'cart'", [f"{archive}/*/*.parquet"])
+    assert (
+        in_duckdb.df()["x"].tolist()
+        == pd.read_parquet(archive)["x"].tolist()
+        == pd.read_csv("before.csv")["x"].tolist()
+    )
     assert run("export office history --out after.csv")["n"] == 30
     assert pd.read_csv("before.csv").equals(pd.read_csv("after.csv"))
     assert run("export office positions --out now.csv")["n"] == 1
