@@ -31,6 +31,7 @@ from radiofix.store.sites import Site, create_site
 
 SERVERS = [sys.executable, Path(__file__).parents[1] / "scripts" / "servers"]
 DEVICES, SITES = 2_000, 100
+SENDERS = 32, 1_000  # whose requests wait at once. Devices do not wait for each other, so a busy server has many.
 
 
 def address(anchor: str) -> str:
@@ -85,21 +86,22 @@ def measure(name: str, sites: list[str], token: str, stores: Path) -> None:
         def count() -> int:
             return database.execute("SELECT count(*) FROM scans").fetchone()[0]
 
-        before = count(), postgres_cpu_s(stores)
-        [figures] = in_turns({name: Load(server, paths, bodies)}).values()
-        added = count() - before[0]
-        database_us = 1e6 * (postgres_cpu_s(stores) - before[1]) / added
-        report(
-            name,
-            **figures,
-            database_cpu_us=database_us,
-            devices_per_core=round(PERIOD_S * 1e6 / (figures["server_cpu_us"] + database_us)),
-            bytes_per_scan=round(stored_bytes(Settings.load()) / count()),
-            sent_bytes=len(json.dumps(heard, separators=",:")) // len(heard),
-            memory_mb=server.memory_mb,
-            ready_s=ready_s,
-            idle_cores=idle_cores,
-        )
+        sent_bytes = len(json.dumps(heard, separators=",:")) // len(heard)
+        for senders in SENDERS:
+            before = count(), postgres_cpu_s(stores)
+            [figures] = in_turns({name: Load(server, paths, bodies, connections=senders)}).values()
+            database_us = 1e6 * (postgres_cpu_s(stores) - before[1]) / (count() - before[0])
+            report(
+                f"{name}, {senders} senders at once",
+                **figures,
+                database_cpu_us=database_us,
+                devices_per_core=round(PERIOD_S * 1e6 / (figures["server_cpu_us"] + database_us)),
+                bytes_per_scan=round(stored_bytes(Settings.load()) / count()),
+                sent_bytes=sent_bytes,
+                memory_mb=server.memory_mb,
+                ready_s=ready_s,
+                idle_cores=idle_cores,
+            )
 
 
 def main(kind: str, scratch: Path) -> None:

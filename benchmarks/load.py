@@ -57,12 +57,13 @@ class Load:
     media: str = "application/json"
     era_every: int | None = None  # a new era starts with each pass over the bodies, or every so many requests
     pause_ms: float = 0
+    connections: int = CONNECTIONS
 
     def run(self, seconds: int) -> dict[str, float]:
         server, era_every = self.server, self.era_every or len(self.bodies)
         settings = {"PAUSE_MS": self.pause_ms, "START_S": server.clock_s, "FIRST_ERA": server.era}
         environment = os.environ | {name: str(value) for name, value in (settings | {"ERA_EVERY": era_every}).items()}
-        command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout=30"]
+        command = ["wrk", "-t1", f"-c{self.connections}", f"-d{seconds}", "--timeout=30"]
         command += ["-H", f"Content-Type: {self.media}", "-H", f"Authorization: Bearer {server.token}"]
         with tempfile.NamedTemporaryFile() as file:
             for body in self.bodies:
@@ -74,7 +75,7 @@ class Load:
             figures = json.loads(subprocess.check_output(command, env=environment, text=True).splitlines()[-1])
         count = figures["per_s"] * seconds
         server.clock_s += PERIOD_S * (count / len(self.bodies) + 0.2)
-        server.era += int(count + CONNECTIONS) // era_every + 2
+        server.era += int(count + self.connections) // era_every + 2
         answered_per_s = figures["per_s"] - figures["failed"] / seconds
         return figures | {"per_s": answered_per_s, "server_cpu_us": 1e6 * (server.cpu_s - cpu_s) / count}
 
