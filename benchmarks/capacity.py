@@ -32,6 +32,7 @@ from radiofix.store.sites import Site, create_site
 SERVERS = [sys.executable, Path(__file__).parents[1] / "scripts" / "servers"]
 DEVICES, SITES = 2_000, 100
 SENDERS = 32, 1_000  # whose requests wait at once. Devices do not wait for each other, so a busy server has many.
+TURNS_S = 6, 6, 6  # long, since each opens its connections anew and leaves their last requests uncounted
 
 
 def address(anchor: str) -> str:
@@ -89,7 +90,7 @@ def measure(name: str, sites: list[str], token: str, stores: Path) -> None:
         sent_bytes = len(json.dumps(heard, separators=",:")) // len(heard)
         for senders in SENDERS:
             before = count(), postgres_cpu_s(stores)
-            [figures] = in_turns({name: Load(server, paths, bodies, connections=senders)}).values()
+            [figures] = in_turns({name: Load(server, paths, bodies, connections=senders)}, TURNS_S).values()
             database_us = 1e6 * (postgres_cpu_s(stores) - before[1]) / (count() - before[0])
             report(
                 f"{name}, {senders} senders at once",
