@@ -2,6 +2,7 @@
 
 import shutil
 import struct
+import threading
 
 import msgspec
 import numpy as np
@@ -72,8 +73,9 @@ def test_a_column_that_is_wrong_is_named(api, field, value):
     assert (reply.status_code, field in reply.json()["detail"]) == (422, True)
 
 
-def test_nothing_is_answered_no_model_while_the_champion_may_be_loading(api):
+def test_nothing_is_answered_no_model_while_the_champion_may_be_loading(api, eventually):
     api.worker.champions.stop()
+    eventually(lambda: "champions" not in {thread.name for thread in threading.enumerate()})
     api.worker.champions.ready = False
     scan, reading = {"device": "cart", "rssi": {}}, {"device": "cart", "receiver": "door", "rssi": -50}
     bodies = {
@@ -119,7 +121,7 @@ def test_a_scan_is_encoded_once_for_each_model_within_a_budget(api, scans, monke
     encode = locator.encode
     locator.encode = lambda heard, ages: (encoded.extend(heard), encode(heard, ages))[1]
     np.testing.assert_allclose(np.vstack([xy(as_json(api, [track])) for track in tracks]), expected, atol=1e-3)
-    assert (len(encoded) == 20) == bool(budget_bytes)
+    assert (len(encoded) == 21) == bool(budget_bytes)  # only a track's second request shows that it goes on
     replaced = {"new": min(scans[0].rssi)}
     change_site(api.settings, "office", lambda site: msgspec.structs.replace(site, successors=replaced))
     api.worker.champions.refresh()
@@ -128,15 +130,12 @@ def test_a_scan_is_encoded_once_for_each_model_within_a_budget(api, scans, monke
     assert not np.allclose(after, expected, atol=1e-3)
 
 
-def test_the_memory_of_scans_rests_while_none_comes_again_and_then_returns(api, scans, monkeypatch):
-    monkeypatch.setattr(json_tracks, "REST", 2)
-    monkeypatch.setattr(json_tracks, "MAX_REMEMBERED_BYTES", 0)
+def test_scans_that_never_come_again_push_no_followed_device_out_of_memory(api, scans, monkeypatch):
+    monkeypatch.setattr(json_tracks, "MAX_REMEMBERED_BYTES", 20_000)
     track = Track([Scan(rssi=scan.rssi, time=scan.time, moved_m=(0.5, 0.0)) for scan in scans[:4]])
-    expected = xy(as_json(api, [track]))
-    locator, encoded = api.worker.champions.get("office").locator, []
-    encode = locator.encode
-    locator.encode = lambda heard, ages: (encoded.append(len(heard)), encode(heard, ages))[1]
-    for _ in range(6):
-        np.testing.assert_allclose(xy(as_json(api, [track])), expected, atol=1e-3)
-        monkeypatch.setattr(json_tracks, "MAX_REMEMBERED_BYTES", 1 << 20)
-    assert encoded == [4, 4, 4]  # twice at rest, and once to be remembered
+    read, remembered = (xy(as_json(api, [track])) for _ in range(2))
+    np.testing.assert_allclose(remembered, read, atol=1e-3)
+    others = [Track([Scan(rssi=scans[0].rssi, time=8 * number + n) for n in range(8)]) for number in range(40)]
+    assert len(xy(as_json(api, others))) == 40
+    monkeypatch.setattr(api.worker.champions.get("office").locator, "encode", None)
+    np.testing.assert_allclose(xy(as_json(api, [track])), read, atol=1e-3)

@@ -20,10 +20,8 @@ from radiofix.serving.positioning.locating.windows import Windows, recent_scans
 from radiofix.types.scans import MAX_SCANS, MAX_TRACKS, Scan, unix_seconds
 
 MAX_REMEMBERED_BYTES = 64 << 20  # for all models together: 45,000 scans of 37 readings among 220 anchors
-# Remembering a new scan takes a third longer than reading it. So if the memory fills before this share of the scans
-# has come again, it rests for this many times the scans that filled it.
-WORTHWHILE_SHARE, REST = 0.25, 20
-_OVERHEAD_BYTES = 150  # of a remembered scan's Python objects
+PROBED = 4  # of a batch's tracks, to see whether they go on from earlier requests
+_OVERHEAD_BYTES, _HASH_BYTES = 150, 100  # of the Python objects for a remembered scan, and for a hash in a set
 _decode_scans = msgspec.json.Decoder(list[Scan]).decode
 
 
@@ -51,7 +49,8 @@ class JsonTracks:
     def __init__(self) -> None:
         # Records are bytes, since small objects that live long would scatter the decoder's own and slow it.
         self._records: WeakKeyDictionary[Locator, dict[bytes, bytes]] = WeakKeyDictionary()
-        self._bytes = self._scans = self._repeats = self._rest_scans = 0
+        self._ends: set[int] = set()  # the hash of each track's last scan
+        self._bytes = 0
 
     def windows(self, tracks: Sequence[RawTrack], locator: Locator) -> Iterator[Windows]:
         card = locator.card
@@ -61,25 +60,29 @@ class JsonTracks:
                 one.scans if len(one.scans) <= longest else _cut(one.scans, card)
                 for one in tracks[start : start + BATCH]
             ]
-            codes, time_s, moved_m = self._encoded([*chain.from_iterable(part)], locator)
-            recent = recent_scans(np.array([*map(len, part)]), time_s, moved_m, card)
-            yield recent.windows(codes if recent.is_all else codes[recent.rows])
+            raw = [*chain.from_iterable(part)]
+            scans = self._remembered(raw, locator) if self._go_on(part) else _encode(_decode(raw), locator)
+            recent = recent_scans(np.array([*map(len, part)]), scans.time_s, scans.moved_m, card)
+            yield recent.windows(scans.codes if recent.is_all else scans.codes[recent.rows])
 
-    def _encoded(self, raw: list[Raw], locator: Locator) -> EncodedScans:
+    def _go_on(self, tracks: list[list[Raw]]) -> bool:
+        """Whether they hold the ends of earlier ones. Remembering scans that never come again takes a third longer."""
         if self._bytes > MAX_REMEMBERED_BYTES:
-            self._rest_scans = REST * self._scans if self._repeats < WORTHWHILE_SHARE * self._scans else 0
-            self._bytes = self._scans = self._repeats = 0
             self._records.clear()
-        if self._rest_scans > 0:
-            self._rest_scans -= len(raw)
-            return _encode(_decode(raw), locator)
+            self._ends, self._bytes = set(), 0
+        ends, count = self._ends, len(self._ends)
+        probed = tracks[:: -(-len(tracks) // PROBED)]
+        go_on = any(hash(bytes(scan)) in ends for scans in probed for scan in reversed(scans))
+        ends.update([hash(bytes(scans[-1])) for scans in tracks])
+        self._bytes += (len(ends) - count) * _HASH_BYTES
+        return go_on
+
+    def _remembered(self, raw: list[Raw], locator: Locator) -> EncodedScans:
         texts, records = [*map(bytes, raw)], self._records.setdefault(locator, {})
         if new := [*{text: None for text in texts if text not in records}]:
             packed = _pack(_encode(_decode(new), locator))
             records.update(zip(new, packed, strict=True))
             self._bytes += sum(map(len, new)) + len(new) * (len(packed[0]) + _OVERHEAD_BYTES)
-        self._scans += len(texts)
-        self._repeats += len(texts) - len(new)
         return _unpack([records[text] for text in texts])
 
 
