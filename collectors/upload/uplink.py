@@ -20,6 +20,7 @@ from radiofix.types.scans import DeviceScan, Reading
 HEARTBEAT_S = 10.0
 BACKOFF_S = (0.5, 15.0)  # the first and the longest wait; short, since a joined scan waits for its last receiver
 MAX_ITEMS = 500  # in a request: few enough that a backlog leaves the server free for live ones in between
+VAGUE_S = 0.25  # a first answer that gives the time less exactly, as a server that is starting does, is asked for again
 UNACCEPTABLE = (400, 413, 422)  # sending the same again cannot help
 log = logging.getLogger("radiofix")
 
@@ -60,7 +61,7 @@ class Uplink:
 
     def exchange(self, last: bool = False) -> None:
         """Send everything. The clock is set first, since no time can be resolved without it."""
-        if self._heartbeat_s is None:
+        if self._heartbeat_s is None and self._heartbeat().error_s > VAGUE_S:
             self._heartbeat()
         while True:
             if batches := self.spool.oldest(self._after, MAX_ITEMS):
@@ -92,7 +93,7 @@ class Uplink:
                     self._wake.wait(HEARTBEAT_S / 4)
         self._client.close()
 
-    def _heartbeat(self) -> None:
+    def _heartbeat(self) -> Mark:
         readings_per_s, problems = self._status()
         if self.set_aside:
             problems = [*problems, f"The server turned down {self.set_aside:,} items. Upgrade it and the collector."]
@@ -113,6 +114,7 @@ class Uplink:
         self.has_met = True
         for refusal in Outbox(self.enrolment.folder(self.settings)).send(self._client, self.enrolment.site):
             log.error("%s", refusal)
+        return mark
 
     def _server_time_s(self) -> float:
         """The clock that uploaded times are on. A heartbeat has always set it first."""

@@ -12,6 +12,7 @@ from radiofix.serving.http.bodies import decode_json
 from radiofix.serving.http.requests import ApiRequest
 from radiofix.serving.http.routing import JSON, READERS, SENDERS, Route
 from radiofix.serving.positioning.ahead import ScansJob
+from radiofix.serving.positioning.clocks import STALL_S
 from radiofix.serving.positioning.join import ReadingsJob
 from radiofix.serving.positioning.locating.column_tracks import ColumnTracks
 from radiofix.store.access.tokens import Role
@@ -113,9 +114,11 @@ async def store_readings(request: ApiRequest, data: ReadingsRequest) -> Readings
 
 
 def _sent_s(request: ApiRequest, sent: Time | None) -> float | None:
-    if sent is not None:
-        return unix_seconds(sent)
-    return request.received_s if request.grant.collector else None  # an enrolled Pi keeps to the server's clock
+    """An enrolled Pi keeps to the server's clock, so even its first request can only have been held up."""
+    sent_s = None if sent is None else unix_seconds(sent)
+    if request.grant.collector and (sent_s is None or 0 <= request.received_s - sent_s <= STALL_S):
+        return request.received_s
+    return sent_s
 
 
 def check_anchor_names(scans: Iterable[Scan]) -> None:

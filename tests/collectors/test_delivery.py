@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from radiofix import Client, DeviceScan
 from radiofix.collectors.collecting import Collector
 from radiofix.collectors.radios import HeardAdvert, Sweep
 from radiofix.collectors.radios.adverts import Sender
@@ -65,6 +66,27 @@ def test_a_wrong_clock_that_jumps_changes_no_time(server, start, board, wrong_s)
         collector.uplink.exchange()
     assert ages_s(server) == pytest.approx([500, 0], abs=20)
     assert list_collectors(server.database, "lab")[0].clock_offset_s == pytest.approx(wrong_s / 2, abs=20)
+
+
+def test_a_first_answer_that_is_slow_to_come_moves_no_recording(server, start, board, monkeypatch):
+    board.boot, waits_s, heartbeat = "second", [100], Client.heartbeat
+
+    def at_a_server_that_is_starting(*arguments):
+        board.uptime_s += waits_s.pop() if waits_s else 0
+        return heartbeat(*arguments)
+
+    monkeypatch.setattr(Client, "heartbeat", at_a_server_that_is_starting)
+    with start() as collector:
+        collector.store(clock.RECORDED, [spool.Batch("replayed", readings=[(1.6e9, "tag", -60)])])
+        collector.uplink.exchange()
+    assert server.rows("SELECT time_s FROM readings") == [(1.6e9,)]
+
+
+def test_a_first_upload_that_is_held_up_keeps_its_times(server, settings):
+    heard_s = round(time.time() - 10)
+    with server.enrol(settings).client(clock=lambda: time.time() - 1.5) as client:
+        client.send("lab", [DeviceScan(device="pi", time=heard_s, rssi={"a": -60})])
+    assert [scan.time_s for scan in server.scans()] == [heard_s]
 
 
 def test_a_day_offline_arrives_whole_and_looks_as_old_as_it_is(server, start, board):
