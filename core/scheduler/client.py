@@ -24,7 +24,8 @@ class PrefectApi:
     def __init__(self, settings: Settings, url: str) -> None:
         self.settings, self.url = settings, url
         verify = _trust() if url.startswith("https:") else False
-        self._http = httpx.Client(base_url=url, verify=verify, timeout=30, trust_env=False)
+        limits = httpx.Limits(keepalive_expiry=3)  # the server closes an idle connection after five seconds
+        self._http = httpx.Client(base_url=url, verify=verify, timeout=30, limits=limits, trust_env=False)
         if settings.prefect_url and (key := os.environ.get("PREFECT_API_KEY")):
             self._http.headers["authorization"] = f"Bearer {key}"
         else:
