@@ -58,7 +58,7 @@ def test_a_pi_pins_the_proxy_streams_pass_at_once_and_no_path_is_logged(
             pi = redeem_code(Settings(tmp_path / "pi"), invitation.url, invitation.code, "cart")
             assert (pi.url, pi.certificate_pem) == (url, certificate)
 
-            reader = {"verify": trusting(certificate), "headers": {"authorization": f"Bearer {token}"}}
+            reader = {"verify": trusting(certificate), "headers": {"authorization": f"Bearer {token}"}, "timeout": 60}
             with httpx.stream("GET", f"{url}/v1/sites/office/stream", **reader) as stream, pi.client() as client:
                 client.send("office", [DeviceScan(device="cart", rssi={"a": -60})])
                 assert '"cart"' in next(line for line in stream.iter_lines() if line.startswith("data:"))

@@ -4,8 +4,9 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
 from radiofix.runtime.ports import claim_port
@@ -58,3 +59,12 @@ def platform(tmp_path_factory):
         home.token = home.run("token", "create", "--role", "admin")["token"]
         home.sign_in = ("radiofix", (home.path / "password").read_text())
         yield home
+
+
+@pytest.fixture(scope="session")
+def is_alive():
+    def ask(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return ask

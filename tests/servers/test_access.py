@@ -73,7 +73,7 @@ def test_each_role_reaches_its_own_routes_and_no_others(platform, database):
         assert {status(platform, token, "GET", path) for path in OPEN} == {200}
         assert {status(platform, token, method, path) for path in BENTOML_OWN for method in ("GET", "POST")} == {404}
     assert [status(platform, token, "GET", "/metrics") for token in (None, tokens[Role.ADMIN])] == [401, 403]
-    metrics = httpx.get(f"{platform.urls['api']}/metrics", headers={"authorization": f"Bearer {platform.token}"})
+    metrics = HTTP.get(f"{platform.urls['api']}/metrics", headers={"authorization": f"Bearer {platform.token}"})
     assert 'radiofix_request_seconds_count{route="devices",status="403"}' in metrics.text
     logs = "".join(path.read_text() for path in (platform.path / "logs").iterdir())
     assert not any(token in logs for token in (*tokens.values(), platform.token))
@@ -105,6 +105,6 @@ def test_schemathesis_finds_no_server_error(platform, office_files, tmp_path, ev
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{platform.urls['api']}/openapi.json", *options]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout.partition("= FAILURES =")[2][:4000] + done.stderr[-2000:]
-    assert httpx.get(
+    assert HTTP.get(
         f"{platform.urls['api']}/v1/sites/fuzzed/devices", headers={"authorization": f"Bearer {platform.token}"}
     ).json()["devices"]

@@ -16,7 +16,7 @@ def with_a_job(processes):
         return any(one.parent() in processes and one.parent().nice() > os.nice(0) for one in processes) and processes
 
 
-def test_the_demo_follows_a_walker_ends_on_the_console_and_leaves_the_installation_alone(new_home, eventually):
+def test_the_demo_follows_a_walker_ends_on_the_console_and_leaves_the_home_alone(new_home, eventually, is_alive):
     home = new_home({"RADIOFIX_DATABASE_URL": f"postgresql://127.0.0.1:{claim_port('127.0.0.1', 0)}/absent"})
     command, pipes = [sys.executable, "-m", "radiofix", "demo", "--stay", "--json"], subprocess.PIPE
     with subprocess.Popen(command, env=home.environment, stdout=pipes, stderr=pipes, text=True) as demo:
@@ -38,4 +38,4 @@ def test_the_demo_follows_a_walker_ends_on_the_console_and_leaves_the_installati
     assert walked["mean_m"] < 2
     assert walked["floor_accuracy"] > 0.9
     assert not home.path.exists()
-    assert not [one for one in started if one.is_running() and one.status() != psutil.STATUS_ZOMBIE]
+    assert not [one for one in started if is_alive(one)]

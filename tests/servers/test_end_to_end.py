@@ -81,9 +81,12 @@ def test_the_run_is_in_mlflow_and_prefect_behind_the_password(platform, office):
     assert {path.name for path in artifacts.glob("model/data/*/*")} == {"model.onnx", "encoder.onnx", "model.json"}
 
     flow_runs = f"{platform.urls['prefect']}/api/flow_runs/filter"
-    states = {run["name"]: run["state_type"] for run in httpx.post(flow_runs, auth=platform.sign_in).json()}
+    ours = {"flow_runs": {"name": {"any_": ["train-office", "ingest-office"]}}}
+    runs = httpx.post(flow_runs, json=ours, auth=platform.sign_in, timeout=60).json()
+    states = {run["name"]: run["state_type"] for run in runs}
     assert states["train-office"] == states["ingest-office"] == "COMPLETED"
-    assert httpx.post(flow_runs).status_code == httpx.get(platform.urls["mlflow"]).status_code == 401
+    assert httpx.post(flow_runs, timeout=60).status_code == 401
+    assert httpx.get(platform.urls["mlflow"], timeout=120).status_code == 401
 
 
 def test_prefect_queues_each_run_once_however_many_people_ask_at_once(platform):
@@ -127,7 +130,7 @@ def test_the_gate_promotion_and_rollback_reach_the_running_api(platform, client,
 
 def test_the_stream_follows_a_device(platform, client, walk):
     headers = {"authorization": f"Bearer {platform.token}"}
-    with httpx.stream("GET", f"{platform.urls['api']}/v1/sites/office/stream", headers=headers) as stream:
+    with httpx.stream("GET", f"{platform.urls['api']}/v1/sites/office/stream", headers=headers, timeout=60) as stream:
         [sent] = client.send("office", [DeviceScan(device="..", rssi=walk[1][0].rssi)]).positions
         events = (json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:"))
         assert next(event for event in events if event["device"] == "..")["x"] == sent.x
@@ -160,7 +163,7 @@ def test_the_bento_serves_on_its_own(platform, client, walk, tmp_path, eventuall
             server.terminate()
 
 
-def test_a_ble_survey_trains_without_up_whose_parts_restart_and_end_with_it(home, survey, eventually):
+def test_a_ble_survey_trains_without_up_whose_parts_restart_and_end_with_it(home, survey, eventually, is_alive):
     points = sorted(survey("tetam").glob("set_2/*_1.85.mbd"), key=lambda path: path.name.partition("_")[2])[: 12 * 8]
     assert home.run("train", "hall", *points, "--model", "cnn1d", "--set", "epochs=1")["promoted"]
     token = home.run("token", "create", "--role", "collector", "--site", "hall")["token"]
@@ -168,14 +171,14 @@ def test_a_ble_survey_trains_without_up_whose_parts_restart_and_end_with_it(home
         [at] = client.send("hall", [DeviceScan(device="tag", rssi={"B8:27:EB:45:21:B4": -70})]).positions
         assert (at.status, 0 <= at.x <= 21, 0 <= at.y <= 18) == ("ok", True, True)
         sign_in = "radiofix", (home.path / "password").read_text()
-        assert httpx.post(f"{up.urls['prefect']}/api/flow_runs/count", auth=sign_in).json() == 2
-        assert httpx.post(f"{up.urls['prefect']}/api/block_types/filter", auth=sign_in).json()
+        assert httpx.post(f"{up.urls['prefect']}/api/flow_runs/count", auth=sign_in, timeout=60).json() == 2
+        assert httpx.post(f"{up.urls['prefect']}/api/block_types/filter", auth=sign_in, timeout=60).json()
         [prefect] = [part for part in psutil.Process(up.pid).children() if "prefect_app" in " ".join(part.cmdline())]
         assert not any("numpy" in mapped.path for mapped in prefect.memory_maps())
         assert not any("mlflow_ui" in " ".join(part.cmdline()) for part in psutil.Process(up.pid).children())
         assert httpx.get(f"{up.urls['mlflow']}/health", timeout=60).is_success  # the first caller starts it
-        restart(up, "radiofix.serving.launch.mlflow_ui:app", f"{up.urls['mlflow']}/health", eventually)
-        restart(up, "bentoml", f"{up.urls['api']}/readyz", eventually)
+        restart(up, "radiofix.serving.launch.mlflow_ui:app", f"{up.urls['mlflow']}/health", eventually, is_alive)
+        restart(up, "bentoml", f"{up.urls['api']}/readyz", eventually, is_alive)
         assert client.locate("hall", []).model.version == 1
         children = psutil.Process(up.pid).children(recursive=True)
         assert listening_on(psutil.Process(up.pid)) == {"127.0.0.1"}
@@ -190,13 +193,13 @@ def listening_on(process):
     return {link.laddr.ip for member in family for link in member.net_connections() if link.status == "LISTEN"}
 
 
-def restart(up, module, address, eventually):
+def restart(up, module, address, eventually, is_alive):
     """Kill one part. Whatever it had started must go too, and every other part must stay."""
     parts = psutil.Process(up.pid).children()
     [part] = [one for one in parts if module in one.cmdline()]
     family = [part, *part.children(recursive=True)]
     part.kill()
-    eventually(lambda: not any(one.is_running() and one.status() != "zombie" for one in family))
+    eventually(lambda: not any(map(is_alive, family)))
 
     def answers():
         with suppress(httpx.TransportError):

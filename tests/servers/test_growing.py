@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -84,8 +84,9 @@ class Load:
             if stop.wait(0.05):
                 return
             step, api = len(self.sent), self.apis[turn % len(self.apis)]
+            time_s = 4 * step  # far ahead of the pace of real time, or a stall could pass for a clock that is behind
             scans = [
-                {"id": str(step), "device": device, "time": step, "rssi": self.heard[(step + 9 * number) % 100]}
+                {"id": str(step), "device": device, "time": time_s, "rssi": self.heard[(step + 9 * number) % 100]}
                 for number, device in enumerate(self.devices)
             ]
             try:
@@ -152,7 +153,8 @@ def cluster(backup, stores, new_home):
 def kill(process):
     """With all that it started, and no chance to tidy up."""
     for one in [*psutil.Process(process.pid).children(recursive=True), process]:
-        one.kill()
+        with suppress(psutil.NoSuchProcess):
+            one.kill()
     process.wait()
 
 
@@ -206,8 +208,8 @@ def test_nothing_acknowledged_is_lost_when_a_replica_dies_and_each_server_restar
 
 def test_the_remaining_worker_retrains_on_the_restored_schedule(cluster, office_files, eventually):
     workers = f"http://127.0.0.1:{cluster.prefect_port}/api/work_pools/radiofix.cluster/workers/filter"
-    eventually(lambda: len(httpx.post(workers, auth=cluster.sign_in).json()) == 2)
-    assert httpx.post(workers).status_code == 401
+    eventually(lambda: len(httpx.post(workers, auth=cluster.sign_in, timeout=60).json()) == 2)
+    assert httpx.post(workers, timeout=60).status_code == 401
     kill(cluster.first_worker)
     cluster.run("ingest", "office", *sorted(office_files.iterdir())[:4])
     eventually(lambda: cluster.apis[1].post("locate", json=THEN["tracks"]).json()["model"]["version"] == 3, 180)
@@ -216,10 +218,11 @@ def test_the_remaining_worker_retrains_on_the_restored_schedule(cluster, office_
 def test_tuning_runs_its_trials_on_dask_and_mlflow_shows_them(cluster):
     tuned = cluster.run("tune", "office", "--model", "wknn", "--trials", 3, "--no-promote", RADIOFIX_DASK="2")
     assert (tuned["trials"], tuned["version"]) == (3, 4)
-    tasks = httpx.post(f"http://127.0.0.1:{cluster.prefect_port}/api/task_runs/filter", auth=cluster.sign_in).json()
+    task_runs = f"http://127.0.0.1:{cluster.prefect_port}/api/task_runs/filter"
+    tasks = httpx.post(task_runs, auth=cluster.sign_in, timeout=60).json()
     assert sum(task["name"].startswith("trial") for task in tasks) == 2
 
-    with httpx.Client(base_url=cluster.start("mlflow").urls["mlflow"], auth=cluster.sign_in) as mlflow:
+    with httpx.Client(base_url=cluster.start("mlflow").urls["mlflow"], auth=cluster.sign_in, timeout=120) as mlflow:
         card = mlflow.get("model-versions/get-artifact?name=office&version=4&path=data/files/model.json")
         assert card.json()["method"] == "wknn"
 

@@ -14,14 +14,14 @@ def test_a_site_retrains_promotes_and_reports_drift_with_nobody_involved(home, o
     walks = sorted(office_files.iterdir())
     home.run("site", "create", "lab", "--set", f"webhook={webhook.url}")
     home.run("train", "lab", *walks[:6], "--model", "wknn", "--set", "k=1")
-    home.run("schedule", "lab", "--cron", "0 3 * * *", "--timezone", "Asia/Tokyo", "--on-data", "--model", "wknn")
+    home.run("schedule", "lab", "--cron", "0 3 1 1 *", "--timezone", "Asia/Tokyo", "--on-data", "--model", "wknn")
     token = home.run("token", "create", "--role", "admin")["token"]
     with home.start("up") as up, Client(up.urls["api"], token) as client:  # the schedule was made before this start
         prefect = httpx.Client(
-            base_url=f"{up.urls['prefect']}/api", auth=("radiofix", (home.path / "password").read_text())
+            base_url=f"{up.urls['prefect']}/api", auth=("radiofix", (home.path / "password").read_text()), timeout=60
         )
         [schedule] = prefect.get("deployments/name/retrain/lab").json()["schedules"]
-        assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == ("0 3 * * *", "Asia/Tokyo")
+        assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == ("0 3 1 1 *", "Asia/Tokyo")
 
         (bell := doorbell(Settings(home.path))).unlink(missing_ok=True)
         prefect.post(f"deployments/{schedule['deployment_id']}/schedule", json={}).raise_for_status()

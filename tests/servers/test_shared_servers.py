@@ -178,7 +178,7 @@ def test_staging_and_production_share_a_teams_servers(team, new_home, office_fil
     production.run("site", "rename", "office", "depot")
     assert [version["name"] for version in production.run("models", "depot")] == ["radiofix.production.depot"] * 2
     staging.run("site", "remove", "office", "--yes")
-    assert team.schedules() == {"office": [], "radiofix.production.depot": ["0 4 * * *"]}
+    assert team.schedules() == {"office": [], "radiofix.production.depot": ["0 4 1 1 *"]}
     assert {model.name for model in team.mlflow.search_registered_models()} == {"office", "radiofix.production.depot"}
     assert team.own_work() == before
 
@@ -190,10 +190,10 @@ def test_staging_and_production_share_a_teams_servers(team, new_home, office_fil
 
 
 def schedules_stay_apart(team, staging, production, name):
-    production.run("schedule", "office", "--cron", "0 4 * * *", "--on-data", "--model", "wknn")
+    production.run("schedule", "office", "--cron", "0 4 1 1 *", "--on-data", "--model", "wknn")
     [saved] = staging.run("schedule", "office", "--cron", "30 2 * * *", "--timezone", "Europe/Berlin")
     assert "never comes" in staging.run("schedule", "office", "--cron", "0 3 31 2 *", status=1)["error"]
-    assert team.schedules() == {"office": [], "radiofix.staging.office": ["30 2 * * *"], name: ["0 4 * * *"]}
+    assert team.schedules() == {"office": [], "radiofix.staging.office": ["30 2 * * *"], name: ["0 4 1 1 *"]}
     deployment = team.prefect.get("deployments/name/retrain/radiofix.staging.office").json()
     assert list(deployment["parameter_openapi_schema"]["properties"]) == ["site", "method", "changes"]
     assert deployment["work_pool_name"] == "radiofix.staging"

@@ -1,5 +1,4 @@
 import asyncio
-import shutil
 from contextlib import closing
 
 import httpx
@@ -27,8 +26,7 @@ class InProcess:
             return create_token(database, role, site)[0]
 
     def promote(self, folder, version, site="office"):
-        shutil.rmtree(self.models / site, ignore_errors=True)
-        shutil.copytree(folder, self.models / site / str(version))
+        self.worker.registry.keep(site, version, folder)  # all at once, since the workers poll
         self.worker.champions.refresh()
 
     def train(self, site):

@@ -36,12 +36,15 @@ def box(left, right):
     return (left, -9), (right, -9), (right, 30), (left, 30)
 
 
+ZONES = Zone("west", box(-20, 12)), Zone("east", box(12, 50)), Zone("ward", box(-21, 51))
+
+
 class Office:
     """`ward` lies round the zones `west` and `east`."""
 
-    def __init__(self, api):
+    def __init__(self, api, zones=ZONES):
         self.api, self.radio = api, office_radio()
-        self.set(zones=(Zone("west", box(-20, 12)), Zone("east", box(12, 50)), Zone("ward", box(-21, 51))))
+        self.set(zones=zones)
 
     def set(self, **settings):
         self.site = change_site(self.api.settings, "office", lambda site: replace(site, **settings))
@@ -207,8 +210,8 @@ def test_stays_move_with_the_scans_when_a_clock_turns_out_to_be_slow(ward, event
     assert after[0]["duration_s"] == before[0]["duration_s"]
 
 
-def test_a_site_without_events_has_stays_in_its_learned_zones_and_events_once_they_are_switched_on(ward, eventually):
-    ward.set(zones=())
+def test_a_site_without_events_has_stays_in_its_learned_zones_and_events_once_they_are_switched_on(api, eventually):
+    ward = Office(api, zones=())
     ward.send("pump", [WEST] * 5)
     [stay] = eventually(lambda: ward.api("stays").json()["stays"])
     assert ward.api("events").json()["events"] == []

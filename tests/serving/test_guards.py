@@ -138,6 +138,7 @@ def test_with_the_registry_down_a_restart_serves_the_last_champion(settings, off
 def test_a_device_is_exported_whole_and_erased_without_a_trace(either_database, api, settings, monkeypatch):
     monkeypatch.setattr("radiofix.store.live.retention.CHUNK", 2)
     monkeypatch.setattr("radiofix.store.live.retention.ROWS_A_TURN", 2)
+    api.worker._background.close()  # or the export has the device's presence too, from some moment on
     name = "o'brien-phone"
     api("scans", scans(name, "other", count=5, time=100))
     api("readings", {"readings": [{"receiver": "r", "device": name, "rssi": -60, "time": 200}]})

@@ -106,12 +106,15 @@ def test_espresense_goes_from_learning_to_home_assistant_through_a_restart(
     assert config["device"]["name"] == TAG
     assert broker.said(config["state_topic"])[-1] == "study"
     assert json.loads(broker.said(config["json_attributes_topic"])[-1])["zone"] == "study"
-    eventually(lambda: broker.said("/events"))
 
+    def events_in(zone, after_id=0):
+        return [one for one in map(json.loads, broker.said("/events")) if one["zone"] == zone and one["id"] > after_id]
+
+    last_id = eventually(lambda: events_in("study"))[-1]["id"]  # the broker may get earlier ones a second time
     broker.stop()
     broker.start()
     eventually(lambda: feed("kitchen") or broker.said("/zone")[-1:] == ["kitchen"])
-    events = eventually(lambda: [one for one in map(json.loads, broker.said("/events")) if one["zone"] == "kitchen"])
+    events = eventually(lambda: events_in("kitchen", last_id))
     assert [event["event"] for event in events] == ["enter"]
     assert (broker.said("home/status")[-1], broker.config("sensor")) == ("online", config)
 
