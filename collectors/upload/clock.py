@@ -78,7 +78,7 @@ class Boots(Struct):
         apart_s = abs(mark.epoch_s - marks[-1].epoch_s) if marks else float("inf")
         if apart_s <= mark.error_s:
             return False
-        if marks and marks[-1].error_s > 2 * mark.error_s and apart_s <= marks[-1].error_s:
+        if marks and marks[-1].error_s > 2 * mark.error_s and apart_s <= marks[-1].error_s + mark.error_s:
             marks[-1] = mark._replace(uptime_s=marks[-1].uptime_s)  # a better measurement of the same thing
         else:
             marks.append(mark)

@@ -82,6 +82,13 @@ def test_a_first_answer_that_is_slow_to_come_moves_no_recording(server, start, b
     assert server.rows("SELECT time_s FROM readings") == [(1.6e9,)]
 
 
+def test_a_quick_answer_replaces_a_slow_one_for_what_was_heard_before_both():
+    timeline = clock.Boots()
+    for times_s in (0, 1008.0, 1008.0, 8.002), (9, 1009.002, 1009.002, 9.012):  # the boot began at 1,000
+        timeline.note_server_clock(clock.mark_from(*times_s))
+    assert timeline.epoch_s(clock.boot_id(), 0) == (pytest.approx(1000, abs=0.01), True)
+
+
 def test_a_first_upload_that_is_held_up_keeps_its_times(server, settings):
     heard_s = round(time.time() - 10)
     with server.enrol(settings).client(clock=lambda: time.time() - 1.5) as client:
