@@ -22,6 +22,7 @@ MLFLOW_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # with its own seven, a server that is down takes minutes to report
 }
 USER = "radiofix"  # the name to sign in to MLflow and Prefect with
+PREFECT_SERVER_LOG = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "ERROR"}  # our messages send people to its log
 
 
 def password(settings: Settings) -> str:

@@ -5,6 +5,7 @@ Taking the write lock first would not do, since some of Prefect's transactions o
 """
 
 import asyncio
+import os
 import random
 import time
 
@@ -14,6 +15,8 @@ PATIENCE_S, PAUSE_S = 10.0, 0.02
 
 
 def retrying(prefect: ASGIApp) -> ASGIApp:
+    if os.environ.get("PREFECT_SERVER_DATABASE_CONNECTION_URL", "").startswith("postgresql"):
+        return prefect  # there, 503 means that the database is down, and callers should hear so at once
     one_at_a_time = asyncio.Lock()  # or the repeated requests would get in each other's way again
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

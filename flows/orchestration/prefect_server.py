@@ -8,7 +8,7 @@ from typing import Any
 
 from radiofix.db.framework_databases import prefect_database
 from radiofix.errors import InputError, UnreachableError
-from radiofix.runtime.frameworks import prefect_environment, running_prefect
+from radiofix.runtime.frameworks import PREFECT_SERVER_LOG, prefect_environment, running_prefect
 from radiofix.runtime.ports import claim_port
 from radiofix.runtime.processes import LOOPBACK, Running, Server, uvicorn_arguments
 from radiofix.scheduler.client import PrefectApi
@@ -46,7 +46,7 @@ def _temporary_server(settings: Settings) -> str:
     server = Server("Prefect", LOOPBACK, port, "/api/health", uvicorn_arguments(port, "--factory", f"{__name__}:app"))
     environment = prefect_environment(settings) | prefect_database(settings) | {"PREFECT_UI_ENABLED": "false"}
     group = Running(settings.folder("logs"))
-    group.start("Prefect-temporary", server.arguments, environment)
+    group.start("Prefect-temporary", server.arguments, environment | PREFECT_SERVER_LOG)
     atexit.register(group.stop)
     group.wait_until_ready([server])
     return f"{server.url}/api"

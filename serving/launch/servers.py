@@ -9,7 +9,7 @@ from pathlib import Path
 
 from radiofix.db.framework_databases import prefect_database
 from radiofix.errors import InputError
-from radiofix.runtime.frameworks import prefect_environment
+from radiofix.runtime.frameworks import PREFECT_SERVER_LOG, prefect_environment
 from radiofix.runtime.ports import claim_port
 from radiofix.runtime.processes import LOOPBACK, Server, uvicorn_arguments
 from radiofix.settings import Settings
@@ -86,7 +86,7 @@ def prefect_server(settings: Settings, host: str = LOOPBACK, or_any_port: bool =
     environment = prefect_environment(settings) | prefect_database(settings) | {"PREFECT_UI_API_URL": "/api"}
     environment |= {f"PREFECT_SERVER_{loop}": value for loop, value in _SLOWED_LOOPS.items()}
     environment["RADIOFIX_HOME"] = str(settings.home)
-    environment["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "ERROR"  # into its log, where our messages send people
+    environment |= PREFECT_SERVER_LOG
     environment["MALLOC_ARENA_MAX"] = "1"  # or each of its dozen threads keeps a heap of its own
     arguments = uvicorn_arguments(port, "--factory", "radiofix.serving.launch.prefect_app:app", host=host)
     return Server("Prefect", host, port, "/api/health", arguments, environment)
